@@ -1,0 +1,1 @@
+"""Inject, judge, try the fixes, decide."""

@@ -1,0 +1,1 @@
+"""The indexed view of a cluster, updated one object at a time."""

@@ -1,0 +1,1 @@
+"""Small typed values read from Kubernetes objects."""

@@ -1,0 +1,1 @@
+"""The scheduler's rules, counting and rollouts."""

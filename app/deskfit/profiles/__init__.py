@@ -1,0 +1,1 @@
+"""Desktop profiles: the schema, the GPU catalogue, label schemes and injection."""

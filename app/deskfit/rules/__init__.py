@@ -1,0 +1,1 @@
+"""A placement and a manifest in, findings and candidate fixes out."""

@@ -1,0 +1,1 @@
+"""Where a fleet and manifests come from: files and the API server."""
