@@ -1,0 +1,263 @@
+"""A thin client for the Kubernetes API: paths in, plain dicts out.
+
+The official package does the login, so every kind of kubeconfig works. Its generated models are bypassed, since they
+cost several times the CPU and memory of raw JSON. Callers see only the errors defined here.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlencode
+
+import orjson
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse, PoolManager
+
+Json = dict[str, Any]
+
+PAGE_SIZE = 500
+_CONNECT_TIMEOUT = 5.0
+# A watch holds its connection, and the live view keeps one for each kind.
+_CONNECTIONS = 32
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class ApiError(Exception):
+    """A call failed. `status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class LoginError(ApiError):
+    """There are no usable credentials, or the API server does not accept them."""
+
+
+class Unreachable(ApiError):
+    """The API server did not answer, or the answer broke off."""
+
+
+class Forbidden(ApiError):
+    """RBAC does not allow the call."""
+
+
+class NotFound(ApiError):
+    """There is no such object, or its kind is not installed."""
+
+
+class Conflict(ApiError):
+    """The object already exists, or has changed since it was read."""
+
+
+class Expired(ApiError):
+    """The resourceVersion or the continue token is too old: list again."""
+
+
+_ERRORS: dict[int, type[ApiError]] = {401: LoginError, 403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}
+
+
+@dataclass(frozen=True)
+class Page:
+    """Part of a list. Items of built-in kinds carry no `kind` or `apiVersion`. Watch from `resource_version`."""
+
+    items: list[Json]
+    resource_version: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """`type` is ADDED, MODIFIED, DELETED or BOOKMARK; a bookmark's object has only a resourceVersion."""
+
+    type: str
+    object: Json
+
+
+def runs_in_cluster() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+
+
+class Api:
+    """One cluster. Threads may share it. Making one sends no request, and a failed call is never retried."""
+
+    def __init__(self, configuration: Any, namespace: str) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        configuration.connection_pool_maxsize = _CONNECTIONS
+        self.host: str = configuration.host.rstrip("/")
+        self.namespace = namespace
+        self._configuration = configuration
+        self._make_pool: Callable[[], PoolManager] = lambda: RESTClientObject(configuration).pool_manager
+        self._pool: tuple[str | None, PoolManager] | None = None
+        self._login_lock = threading.Lock()
+
+    @classmethod
+    def from_kubeconfig(cls, path: Path | None = None, context: str | None = None) -> Self:
+        """Log in as kubectl would: without `path`, by $KUBECONFIG or ~/.kube/config."""
+        from kubernetes import client, config
+
+        location = str(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
+        if not any(Path(part).expanduser().exists() for part in location.split(os.pathsep)):
+            raise LoginError(f"the kubeconfig {location} does not exist")
+        configuration = client.Configuration()
+        try:
+            config.load_kube_config(location, context, configuration, persist_config=False)
+            chosen = _context(location, context)
+        except Exception as error:  # the loader lets through whatever a damaged file causes
+            raise LoginError(f"cannot use the kubeconfig {location}: {_login_problem(error)}") from error
+        return cls(configuration, chosen.get("namespace") or "default")
+
+    @classmethod
+    def in_cluster(cls) -> Self:
+        """Log in as the Pod's ServiceAccount, whose token is read again every minute."""
+        from kubernetes import client, config
+
+        configuration = client.Configuration()
+        try:
+            config.load_incluster_config(configuration)
+            namespace = _OWN_NAMESPACE.read_text().strip()
+        except (config.ConfigException, OSError) as error:
+            raise LoginError(f"cannot use the Pod's ServiceAccount: {error}") from error
+        return cls(configuration, namespace)
+
+    def get(self, path: str, *, timeout: float = 10) -> Json:
+        return self._call("GET", path, timeout=timeout)
+
+    def pages(
+        self, path: str, query: Mapping[str, str] | None = None, *, size: int = PAGE_SIZE, timeout: float = 60
+    ) -> Iterator[Page]:
+        """A consistent list, fetched a page at a time. There is always at least one page."""
+        parameters = {**(query or {}), "limit": str(size)}
+        while True:
+            listing = self._call("GET", f"{path}?{urlencode(parameters)}", timeout=timeout)
+            metadata = listing.get("metadata", {})
+            yield Page(listing.get("items") or [], metadata.get("resourceVersion", ""))
+            if not metadata.get("continue"):
+                return
+            parameters["continue"] = metadata["continue"]
+
+    def watch(
+        self, path: str, resource_version: str, query: Mapping[str, str] | None = None, *, seconds: int = 60
+    ) -> Iterator[Event]:
+        """Changes after `resource_version`, until the API server ends the stream after `seconds`.
+
+        The watch is open when this returns. Silence is normal, but a stream that outlasts its time is `Unreachable`.
+        """
+        parameters = {
+            **(query or {}),
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": resource_version,
+            "timeoutSeconds": str(seconds),
+        }
+        with self._transport_errors():
+            response = self._send("GET", f"{path}?{urlencode(parameters)}", timeout=seconds + _CONNECT_TIMEOUT)
+        return self._events(path, response)
+
+    def create(self, path: str, body: Json) -> Json:
+        return self._call("POST", path, body)
+
+    def replace(self, path: str, body: Json) -> Json:
+        return self._call("PUT", path, body)
+
+    def patch(self, path: str, patch: Json | list[Json]) -> Json:
+        """A dict is a merge patch, and a list a JSON Patch."""
+        style = "merge" if isinstance(patch, dict) else "json"
+        return self._call("PATCH", path, patch, content_type=f"application/{style}-patch+json")
+
+    def _events(self, path: str, response: "BaseHTTPResponse") -> Iterator[Event]:
+        try:
+            with self._transport_errors():
+                for line in response:
+                    event = self._parse(line)
+                    if event["type"] == "ERROR":  # an expired watch is HTTP 200 with this inside
+                        raise _error(f"watching {path}", event["object"].get("code", 500), event["object"])
+                    yield Event(event["type"], event["object"])
+        finally:
+            response.close()
+            response.release_conn()
+
+    def _call(self, method: str, path: str, body: object = None, *, timeout: float = 10, **options: str) -> Json:
+        with self._transport_errors():
+            return self._parse(self._send(method, path, body, timeout=timeout, **options).data)
+
+    def _send(
+        self, method: str, path: str, body: object = None, *, timeout: float, content_type: str = "application/json"
+    ) -> "BaseHTTPResponse":
+        from urllib3 import Timeout
+
+        pool, credentials = self._login()
+        response = pool.request(
+            method,
+            self.host + path,
+            body=None if body is None else orjson.dumps(body),
+            headers={
+                "Accept": "application/json",
+                "Content-Type": content_type,
+                "User-Agent": "deskfit",
+                **credentials,
+            },
+            timeout=Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+            retries=False,
+            preload_content=False,
+        )
+        if response.status >= 300:
+            try:
+                status = self._parse(response.data)
+            except Unreachable:
+                status = {"message": response.reason}
+            raise _error(f"{method} {path.partition('?')[0]}", response.status, status)
+        return response
+
+    def _login(self) -> "tuple[PoolManager, dict[str, str]]":
+        # This re-reads a rotated token or reruns an exec plugin, and neither is safe in two threads at once.
+        with self._login_lock:
+            try:
+                settings = self._configuration.auth_settings().values()
+                certificate = self._configuration.cert_file  # an exec plugin may have replaced it
+                if self._pool is None or self._pool[0] != certificate:
+                    self._pool = (certificate, self._make_pool())
+            except Exception as error:
+                raise LoginError(f"cannot log in to {self.host}: {_login_problem(error)}") from error
+            return self._pool[1], {setting["key"]: setting["value"] for setting in settings if setting["value"]}
+
+    def _parse(self, text: bytes) -> Json:
+        try:
+            value = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            value = None
+        if not isinstance(value, dict):
+            raise Unreachable(f"{self.host} did not answer as a Kubernetes API server does")
+        return value
+
+    @contextmanager
+    def _transport_errors(self) -> Iterator[None]:
+        from urllib3.exceptions import HTTPError
+
+        try:
+            yield
+        except (HTTPError, OSError) as error:
+            raise Unreachable(f"cannot reach the API server at {self.host}: {error.__cause__ or error}") from error
+
+
+def _context(location: str, name: str | None) -> Json:
+    from kubernetes.config.kube_config import KubeConfigMerger
+
+    merged = KubeConfigMerger(location).config
+    context: Json = merged["contexts"].get_with_name(name or merged["current-context"])["context"].value
+    return context
+
+
+def _login_problem(error: Exception) -> str:
+    # A YAML error quotes the line, which may hold a credential.
+    mark = getattr(error, "problem_mark", None)
+    return f"line {mark.line + 1} is not valid YAML" if mark else str(error)
+
+
+def _error(action: str, code: int, status: Json) -> ApiError:
+    return _ERRORS.get(code, ApiError)(f"{action}: {status.get('message') or 'failed'} (HTTP {code})", code)
