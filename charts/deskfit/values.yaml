@@ -1,0 +1,7 @@
+webhook:
+  timeoutSeconds: 10
+  excludeNamespaces: []
+service:
+  port: 443
+certificates:
+  source: builtin
