@@ -1,0 +1,50 @@
+"""Settings that the webhook and the CLI share. They are plain values; pydantic is loaded only to read a file."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from deskfit.model.fields import InvalidObject, Json
+from deskfit.rules.catalogue import RULES
+
+Mode = Literal["enforce", "warn", "audit"]
+MODES: tuple[Mode, ...] = ("enforce", "warn", "audit")
+
+
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
+
+
+@dataclass(frozen=True)
+class Settings:
+    __pydantic_config__ = {"extra": "forbid", "alias_generator": _camel_case}  # noqa: RUF012
+
+    mode: Mode = "enforce"
+    # A mode for single namespaces. It outranks the label deskfit.io/mode on the Namespace.
+    namespaces: dict[str, Mode] = field(default_factory=dict)
+    # A severity for single rules.
+    rules: dict[str, Literal["error", "warning", "note", "ignore"]] = field(default_factory=dict)
+    # Whether something adds nodes that no DesktopPool or NodePool describes.
+    autoscaler: Literal["detect", "present", "absent"] = "detect"
+    # Further taint keys that lift by themselves.
+    passing_taints: tuple[str, ...] = ()
+    vanished_node_hours: float = 24
+    # Label schemes and additions to the GPU catalogue; deskfit.profiles reads it.
+    gpu: dict[str, Any] = field(default_factory=dict)
+
+
+def parse_settings(document: Json) -> Settings:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        settings = TypeAdapter(Settings).validate_python({k: v for k, v in document.items() if v is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = "is not a setting" if first["type"] == "unexpected_keyword_argument" else first["msg"]
+        raise InvalidObject(tuple(first["loc"]), cause) from None
+    for rule in settings.rules:
+        if rule not in RULES:
+            raise InvalidObject(("rules", rule), "is not a rule id; docs/rules.md lists them")
+    if not 0 <= settings.vanished_node_hours <= 24 * 365:
+        raise InvalidObject(("vanishedNodeHours",), "must be between 0 and 8760")
+    return settings

@@ -1,0 +1,45 @@
+"""Sets of nodes as integers: bit n stands for the node in slot n."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits = int
+Mask = NDArray[np.bool_]
+Column = NDArray[np.int64]
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item", bound=np.generic)
+
+
+def to_mask(bits: Bits, size: int) -> Mask:
+    packed = np.frombuffer(bits.to_bytes((size + 7) // 8, "little"), np.uint8)
+    return np.unpackbits(packed, count=size, bitorder="little").view(np.bool_)
+
+
+def from_mask(mask: Mask) -> Bits:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def slots(bits: Bits) -> Iterator[int]:
+    """Lowest first, and lazily: taking a few from a large set is cheap."""
+    while bits:
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
+
+
+def toggle(index: dict[_Key, Bits], key: _Key, bit: Bits) -> None:
+    """Adds a node to an entry, or takes it out again. Empty entries go."""
+    if remaining := index.get(key, 0) ^ bit:
+        index[key] = remaining
+    else:
+        del index[key]
+
+
+def grown(array: NDArray[_Item], size: int, fill: int = 0) -> NDArray[_Item]:
+    larger = np.full(size, fill, array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,211 @@
+"""Nodes, indexed by label, taint and resource."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits, Column, Mask, grown, slots, to_mask, toggle
+from deskfit.fleet.domains import NO_DOMAIN, Domains
+from deskfit.model.names import HOSTNAME, REGION, ZONE
+from deskfit.model.nodes import Node, Outlook
+from deskfit.model.selectors import NodeTerm, Requirement, Selector
+from deskfit.model.taints import Taint
+
+# Keeps sums over a node's pods inside int64.
+LARGEST_AMOUNT = 2**53
+_REMEMBERED_TERMS = 2048
+
+Foresee = Callable[[Node], Outlook | None]
+
+
+class NodeIndex:
+    """Each node has a slot. A slot outlives its node for as long as pods are bound to the name."""
+
+    def __init__(self, foresee: Foresee | None = None) -> None:
+        self.size = 8
+        self.version = 0  # rises whenever a node changes in a way that placement can see
+        self.records: list[Node | None] = []
+        self.slot_of: dict[str, int] = {}
+        self.present: Bits = 0
+        self.vanished: Bits = 0  # gone, but expected back
+        self.cordoned: Bits = 0
+        self.labels: dict[str, dict[str, Bits]] = {}
+        self.having: dict[str, Bits] = {}
+        self.taints: dict[Taint, Bits] = {}
+        self.offering: dict[str, Bits] = {}  # nodes with an allocatable amount above zero
+        self.unsettled: dict[str, Bits] = {}  # by the prefix of the labels and resources still to come
+        self.allocatable: dict[str, Column] = {}
+        self.potential: dict[str, Column] = {}  # allocatable, once drivers have started and devices are healthy
+        self._foresee = foresee
+        self._outlooks: dict[int, Outlook] = {}
+        self._holds: dict[int, int] = {}
+        self._free: list[int] = []
+        self._domains = {key: Domains(self.size) for key in (HOSTNAME, ZONE, REGION)}
+        self._matched: dict[tuple[Selector, bool], Bits] = {}
+
+    def put(self, node: Node, *, vanished: bool = False) -> None:
+        slot = self.slot_of.get(node.name)
+        if slot is not None and self.records[slot] == node and bool(self.vanished >> slot & 1) == vanished:
+            return
+        slot = self.hold(node.name)
+        self.remove(node.name)
+        self.records[slot] = node
+        if self._foresee and (outlook := self._foresee(node)):
+            self._outlooks[slot] = outlook
+        if vanished:
+            self.vanished |= 1 << slot
+        else:
+            self.present |= 1 << slot
+        self._index(slot, node, adding=True)
+
+    def remove(self, name: str) -> None:
+        slot = self.slot_of.get(name)
+        if slot is None or (node := self.records[slot]) is None:
+            return
+        self._index(slot, node, adding=False)
+        self.records[slot] = None
+        self._outlooks.pop(slot, None)
+        self.present &= ~(1 << slot)
+        self.vanished &= ~(1 << slot)
+        self.release(name)
+
+    def hold(self, name: str) -> int:
+        """The slot of a node name, kept until it is released."""
+        slot = self.slot_of.get(name)
+        if slot is None:
+            slot = self.slot_of[name] = self._free.pop() if self._free else self._new_slot()
+        self._holds[slot] = self._holds.get(slot, 0) + 1
+        return slot
+
+    def release(self, name: str) -> None:
+        slot = self.slot_of[name]
+        self._holds[slot] -= 1
+        if not self._holds[slot]:
+            del self._holds[slot], self.slot_of[name]
+            self._free.append(slot)
+
+    def _new_slot(self) -> int:
+        self.records.append(None)
+        if len(self.records) > self.size:
+            self.size += max(8, self.size // 16)
+            for columns in (self.allocatable, self.potential):
+                for name, column in columns.items():
+                    columns[name] = grown(column, self.size)
+            for domains in self._domains.values():
+                domains.codes = grown(domains.codes, self.size, NO_DOMAIN)
+        return len(self.records) - 1
+
+    def _index(self, slot: int, node: Node, *, adding: bool) -> None:
+        bit = 1 << slot
+        self.version += 1
+        self._matched.clear()
+        for key, value in node.labels.items():
+            values = self.labels.setdefault(key, {})
+            toggle(values, value, bit)
+            toggle(self.having, key, bit)
+            if not values:
+                del self.labels[key]
+            if domains := self._domains.get(key):
+                if adding:
+                    domains.join(slot, value)
+                else:
+                    domains.leave(slot, value, last=value not in values)
+        for taint in set(node.taints):
+            toggle(self.taints, taint, bit)
+        if node.cordoned:
+            self.cordoned ^= bit
+        outlook = self._outlooks.get(slot) or Outlook({})
+        for prefix in set(outlook.open_prefixes):
+            toggle(self.unsettled, prefix, bit)
+        for name in {*node.allocatable, *node.capacity, *outlook.resources}:
+            now = node.allocatable.get(name, 0)
+            # Unhealthy devices stay in capacity; for cpu and memory the difference is reserved for good.
+            later = max(now, outlook.resources.get(name, 0), node.capacity.get(name, 0) if "/" in name else 0)
+            if now:
+                toggle(self.offering, name, bit)
+            for columns, amount in ((self.allocatable, now), (self.potential, later)):
+                if name not in columns:
+                    columns[name] = np.zeros(self.size, np.int64)
+                columns[name][slot] = min(amount, LARGEST_AMOUNT) if adding else 0
+
+    @property
+    def known(self) -> Bits:
+        return self.present | self.vanished
+
+    def get(self, name: str) -> Node | None:
+        slot = self.slot_of.get(name)
+        return None if slot is None else self.records[slot]
+
+    def each(self, bits: Bits) -> Iterator[Node]:
+        return (node for slot in slots(bits) if (node := self.records[slot]))
+
+    def mask(self, bits: Bits) -> Mask:
+        return to_mask(bits, self.size)
+
+    def named(self, name: str) -> Bits:
+        return 1 << self.slot_of[name] & self.known if name in self.slot_of else 0
+
+    def domains(self, key: str) -> Domains:
+        """Built when a key is first used as a topology, and kept current from then on."""
+        domains = self._domains.get(key)
+        if domains is None:
+            domains = Domains(self.size)
+            for value, bits in self.labels.get(key, {}).items():
+                for slot in slots(bits):
+                    domains.join(slot, value)
+            if key in self.labels:
+                self._domains[key] = domains
+        return domains
+
+    def is_per_node(self, key: str) -> bool:
+        """Whether no two nodes share a value of this label."""
+        return len(self.labels.get(key, ())) == self.having.get(key, 0).bit_count()
+
+    def meeting(self, requirement: Requirement) -> Bits:
+        """The known nodes, vanished ones included, that meet a requirement."""
+        key, operator, wanted = requirement
+        if operator in ("Exists", "DoesNotExist"):
+            bits = self.having.get(key, 0)
+        else:
+            values, bits = self.labels.get(key, {}), 0
+            for value in wanted if operator in ("In", "NotIn") else filter(requirement.accepts, values):
+                bits |= values.get(value, 0)
+        return self.known & ~bits if operator in ("NotIn", "DoesNotExist") else bits
+
+    def matching(self, selector: Selector, *, hopeful: bool = False) -> Bits:
+        """With `hopeful`, a label that a starting node has yet to publish counts as met."""
+        hopeful = hopeful and bool(self.unsettled)
+        bits = self._matched.get((selector, hopeful))
+        if bits is None:
+            bits = self.known
+            for requirement in selector:
+                met = self.meeting(requirement)
+                if hopeful and not requirement.broken:
+                    met |= self.awaiting(requirement.key) & ~self.having.get(requirement.key, 0)
+                if not (bits := bits & met):
+                    break
+            if len(self._matched) >= _REMEMBERED_TERMS:
+                self._matched.clear()
+            if sum(len(requirement.values) + 1 for requirement in selector) < 1000:
+                self._matched[selector, hopeful] = bits
+        return bits
+
+    def matching_any(self, terms: tuple[NodeTerm, ...] | None, *, hopeful: bool = False) -> Bits:
+        if terms is None:
+            return self.known
+        found = 0
+        for term in terms:
+            bits = self.matching(term.labels, hopeful=hopeful) if term.labels or term.names else 0
+            for _, operator, names in term.names:
+                listed = sum(map(self.named, set(names)))
+                bits &= listed if operator == "In" else ~listed
+            found |= bits
+        return found
+
+    def awaiting(self, name: str) -> Bits:
+        """The nodes that may yet publish a label or a resource of this name."""
+        bits = 0
+        for prefix, nodes in self.unsettled.items():
+            if name.startswith(prefix):
+                bits |= nodes
+        return bits

@@ -1,0 +1,196 @@
+"""Existing pods, indexed by label, owner, node and host port, with what they use on each node."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from deskfit.fleet.bits import Column, grown
+from deskfit.fleet.nodes import LARGEST_AMOUNT, NodeIndex
+from deskfit.fleet.repellers import Repellers
+from deskfit.model.resources import Port
+from deskfit.model.running import Owner, RunningPod
+from deskfit.model.selectors import Selector
+
+UNBOUND = -1
+_Key = TypeVar("_Key")
+# Slots of pods. A dict of None takes half the memory of a set, and shrinks again under churn.
+Slots = dict[int, None]
+
+
+def _enter(index: dict[_Key, Slots], key: _Key, slot: int, adding: bool) -> None:
+    if adding:
+        index.setdefault(key, {})[slot] = None
+    elif (members := index.get(key)) is not None:
+        members.pop(slot, None)
+        if not members:
+            del index[key]
+
+
+class PodIndex:
+    def __init__(self, nodes: NodeIndex) -> None:
+        self.records: list[RunningPod | None] = []
+        self.slot_of: dict[str, dict[str, int]] = {}  # by namespace, then name
+        self.node_of: Column = np.full(8, UNBOUND, np.int64)
+        self.terminating = np.zeros(8, np.bool_)
+        self.priority: Column = np.zeros(8, np.int64)
+        self.priorities: dict[int, int] = {}  # how many bound pods have each
+        self.labels: dict[str, dict[str, Slots]] = {}
+        self.repellers = Repellers()
+        self._nodes = nodes
+        self._namespace_of: Column = np.zeros(8, np.int64)
+        self._namespace_codes: dict[str, int] = {}
+        self._codes_given = 0
+        self._owned: dict[tuple[str, Owner], Slots] = {}
+        self._on_node: dict[int, Slots] = {}
+        self._ports: dict[tuple[int, str], dict[Port, Slots]] = {}
+        self._used: dict[tuple[str, int | None], Column] = {}  # by resource and priority; None is the total
+        self._free: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.records) - len(self._free)
+
+    def put(self, pod: RunningPod) -> None:
+        if self.get(pod.namespace, pod.name) == pod:
+            return
+        self.remove(pod.namespace, pod.name)
+        slot = self._free.pop() if self._free else self._new_slot()
+        if pod.namespace not in self.slot_of:
+            self._codes_given += 1
+            self.slot_of[pod.namespace], self._namespace_codes[pod.namespace] = {}, self._codes_given
+        self.records[slot] = pod
+        self.slot_of[pod.namespace][pod.name] = slot
+        self._namespace_of[slot] = self._namespace_codes[pod.namespace]
+        self.node_of[slot] = self._nodes.hold(pod.node) if pod.node else UNBOUND
+        self.terminating[slot] = pod.terminating
+        self.priority[slot] = pod.priority
+        self._index(slot, pod, adding=True)
+
+    def remove(self, namespace: str, name: str) -> None:
+        slot = self.slot_of.get(namespace, {}).pop(name, None)
+        if slot is None or (pod := self.records[slot]) is None:
+            return
+        self._index(slot, pod, adding=False)
+        if not self.slot_of[namespace]:
+            del self.slot_of[namespace], self._namespace_codes[namespace]
+        if pod.node:
+            self._nodes.release(pod.node)
+        self.records[slot] = None
+        self.node_of[slot] = UNBOUND
+        self._namespace_of[slot] = 0
+        self._free.append(slot)
+
+    def _new_slot(self) -> int:
+        self.records.append(None)
+        if len(self.records) > len(self.node_of):
+            size = len(self.records) * 5 // 4
+            self.node_of = grown(self.node_of, size, UNBOUND)
+            self.terminating, self.priority = grown(self.terminating, size), grown(self.priority, size)
+            self._namespace_of = grown(self._namespace_of, size)
+        return len(self.records) - 1
+
+    def _index(self, slot: int, pod: RunningPod, *, adding: bool) -> None:
+        _enter(self._owned, (pod.namespace, pod.owner), slot, adding)
+        for key, value in pod.labels.items():
+            _enter(self.labels.setdefault(key, {}), value, slot, adding)
+            if not self.labels[key]:
+                del self.labels[key]
+        if not pod.node:
+            return
+        node, sign = self._nodes.slot_of[pod.node], 1 if adding else -1
+        _enter(self._on_node, node, slot, adding)
+        for port in pod.ports:
+            _enter(self._ports.setdefault(port[:2], {}), port, slot, adding)
+            if not self._ports[port[:2]]:
+                del self._ports[port[:2]]
+        for term in pod.anti_affinity:
+            (self.repellers.add if adding else self.repellers.discard)(term, slot)
+        for name, amount in (*pod.requests.items(), ("pods", 1)):
+            change = sign * min(amount, LARGEST_AMOUNT)
+            self._column(name, None)[node] += change
+            self._column(name, pod.priority)[node] += change
+        self.priorities[pod.priority] = self.priorities.get(pod.priority, 0) + sign
+        if not self.priorities[pod.priority]:
+            del self.priorities[pod.priority]
+            self._used = {key: column for key, column in self._used.items() if key[1] != pod.priority}
+
+    def _column(self, resource: str, priority: int | None) -> Column:
+        column = self._used.get((resource, priority))
+        if column is None or len(column) < self._nodes.size:
+            column = np.zeros(0, np.int64) if column is None else column
+            column = self._used[resource, priority] = grown(column, self._nodes.size)
+        return column
+
+    def used(self, resource: str, *, from_priority: int | None = None) -> Column:
+        """What the pods on each node request. Do not write to it."""
+        total = np.zeros(self._nodes.size, np.int64) if (resource, None) not in self._used else None
+        if total is not None:
+            return total
+        total = self._column(resource, None)
+        for priority in self.priorities if from_priority is not None else ():
+            if priority < (from_priority or 0) and (resource, priority) in self._used:
+                total = total - self._column(resource, priority)
+        return total
+
+    def get(self, namespace: str, name: str) -> RunningPod | None:
+        slot = self.slot_of.get(namespace, {}).get(name)
+        return None if slot is None else self.records[slot]
+
+    def each(self, slots: Iterable[int] | None = None) -> Iterator[RunningPod]:
+        return filter(None, self.records if slots is None else map(self.records.__getitem__, slots))
+
+    def owned_by(self, namespace: str, owner: Owner) -> Collection[int]:
+        return self._owned.get((namespace, owner), ())
+
+    def on_node(self, name: str) -> Collection[int]:
+        return self._on_node.get(self._nodes.slot_of.get(name, UNBOUND), ())
+
+    def clashing(self, port: Port) -> Iterator[Collection[int]]:
+        """The pods that hold a host port."""
+        return (slots for held, slots in self._ports.get(port[:2], {}).items() if held.clashes(port))
+
+    def selected(self, selector: Selector | None, namespaces: Iterable[str] | None) -> Column:
+        """The slots of the pods that match, bound or not; None stands for every namespace."""
+        if selector is None:
+            return as_column(())
+        included, excluded = [], []
+        for key, operator, wanted in selector:
+            values = self.labels.get(key, {})
+            if operator in ("In", "NotIn"):
+                groups = [values[value] for value in set(wanted) if value in values]
+            else:
+                groups = list(values.values())
+            if operator in ("NotIn", "DoesNotExist"):
+                excluded.append(groups)
+            elif groups:
+                included.append(groups)
+            else:
+                return as_column(())
+        included.sort(key=lambda groups: sum(map(len, groups)))
+        names = None if namespaces is None else [name for name in set(namespaces) if name in self.slot_of]
+        scope = None if names is None else [self.slot_of[name].values() for name in names]
+        if scope is not None and (not included or sum(map(len, scope)) < sum(map(len, included[0]))):
+            found, names = set().union(*scope), None
+        elif included:
+            found = set().union(*included.pop(0))
+        else:
+            return self._all_but(excluded)
+        for groups in included:
+            found = set().union(*(group.keys() & found for group in groups))
+        for groups in excluded:
+            found.difference_update(*(group.keys() & found for group in groups))
+        slots = as_column(found)
+        if names is None:
+            return slots
+        codes = [self._namespace_codes[name] for name in names]
+        here = self._namespace_of[slots]
+        return slots[here == codes[0] if len(codes) == 1 else np.isin(here, codes)]
+
+    def _all_but(self, excluded: list[list[Slots]]) -> Column:
+        keep = self._namespace_of > 0
+        keep[as_column(set().union(*(group for groups in excluded for group in groups)))] = False
+        return np.flatnonzero(keep)
+
+
+def as_column(slots: Collection[int]) -> Column:
+    return np.fromiter(slots, np.int64, len(slots))

@@ -1,0 +1,20 @@
+"""Label and annotation keys that several packages share. Users store these, so they never change."""
+
+PROFILE_LABEL = "deskfit.io/profile"
+GROUP_LABEL = "deskfit.io/group"
+OWNER_LABEL = "deskfit.io/owner"
+MODE_LABEL = "deskfit.io/mode"
+APPLIED_ANNOTATION = "deskfit.io/applied"
+CONTAINER_ANNOTATION = "deskfit.io/container"
+EXEMPT_ANNOTATION = "deskfit.io/exempt"
+OVERRIDE_ANNOTATION = "deskfit.io/override"
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+TEMPLATE_HASH = "pod-template-hash"
+REVISION_HASH = "controller-revision-hash"
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -1,0 +1,122 @@
+"""A pod that wants a node: everything about it that the scheduler reads."""
+
+from dataclasses import dataclass
+
+from deskfit.model.affinity import PodTerm, Spread, get_spreads, get_weight, preferred_terms, required_terms
+from deskfit.model.fields import (
+    InvalidObject,
+    Json,
+    Labels,
+    Path,
+    each_map,
+    get_int,
+    get_labels,
+    get_list,
+    get_map,
+    get_str,
+)
+from deskfit.model.names import PREFERRED, REQUIRED
+from deskfit.model.resources import Port, usage
+from deskfit.model.selectors import NodeTerm, Selector, equalities, get_node_terms, matches, parse_node_term
+from deskfit.model.taints import Toleration, get_tolerations
+
+DEFAULT_SCHEDULER = "default-scheduler"
+# Each of these rules costs a pass over the fleet, so their number is limited; real pods have a handful.
+MAX_RULES = 256
+
+
+@dataclass(slots=True)
+class PodShape:
+    namespace: str
+    labels: Labels
+    requests: dict[str, int]
+    limits: dict[str, int]
+    ports: tuple[Port, ...]
+    node_name: str
+    node_selector: Selector
+    node_terms: tuple[NodeTerm, ...] | None
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...]
+    tolerations: tuple[Toleration, ...]
+    affinity: tuple[PodTerm, ...]
+    anti_affinity: tuple[PodTerm, ...]
+    preferred_affinity: tuple[tuple[int, PodTerm], ...]
+    preferred_anti_affinity: tuple[tuple[int, PodTerm], ...]
+    spreads: tuple[Spread, ...]
+    claims: tuple[str, ...]
+    priority: int
+    preempts: bool
+    scheduler: str
+    gated: bool
+    has_device_claims: bool
+
+    @property
+    def hard_spreads(self) -> list[Spread]:
+        return [spread for spread in self.spreads if spread.hard]
+
+    def allows_node(self, name: str, labels: Labels) -> bool:
+        """Whether one node meets the node selector and the required node affinity."""
+        return matches(self.node_selector, labels) and (
+            self.node_terms is None or any(term.accepts(name, labels) for term in self.node_terms)
+        )
+
+
+def parse_pod(pod: Json, namespace: str, at: Path = ()) -> PodShape:
+    """Reads a Pod or a pod template; `at` is where it stands in its manifest."""
+    labels = get_labels(get_map(pod, "metadata", at), "labels", (*at, "metadata"))
+    spec, at = get_map(pod, "spec", at), (*at, "spec")
+    if not get_list(spec, "containers", at):
+        raise InvalidObject((*at, "containers"), "a pod needs at least one container")
+    affinity, in_affinity = get_map(spec, "affinity", at), (*at, "affinity")
+    nodes, in_nodes = get_map(affinity, "nodeAffinity", in_affinity), (*in_affinity, "nodeAffinity")
+    near = get_map(affinity, "podAffinity", in_affinity), (*in_affinity, "podAffinity"), namespace, labels
+    apart = get_map(affinity, "podAntiAffinity", in_affinity), (*in_affinity, "podAntiAffinity"), namespace, labels
+    requests, limits, ports = usage(spec, at)
+    shape = PodShape(
+        namespace=namespace,
+        labels=labels,
+        requests=requests,
+        limits=limits,
+        ports=ports,
+        node_name=get_str(spec, "nodeName", at),
+        node_selector=equalities(get_labels(spec, "nodeSelector", at)),
+        node_terms=get_node_terms(nodes, REQUIRED, in_nodes),
+        preferred_nodes=tuple([_preferred_node_term(*item) for item in each_map(nodes, PREFERRED, in_nodes)]),
+        tolerations=get_tolerations(spec, at),
+        affinity=required_terms(*near),
+        anti_affinity=required_terms(*apart),
+        preferred_affinity=preferred_terms(*near),
+        preferred_anti_affinity=preferred_terms(*apart),
+        spreads=get_spreads(spec, at, labels),
+        claims=_claim_names(spec, at),
+        priority=get_int(spec, "priority", at, 0, least=-(2**31)),
+        preempts=get_str(spec, "preemptionPolicy", at) != "Never",
+        scheduler=get_str(spec, "schedulerName", at, DEFAULT_SCHEDULER),
+        gated=bool(get_list(spec, "schedulingGates", at)),
+        has_device_claims=bool(get_list(spec, "resourceClaims", at)),
+    )
+    _check_limits(shape, at)
+    return shape
+
+
+def _preferred_node_term(raw: Json, at: Path) -> tuple[int, NodeTerm]:
+    return get_weight(raw, at), parse_node_term(get_map(raw, "preference", at), (*at, "preference"))
+
+
+def _claim_names(spec: Json, at: Path) -> tuple[str, ...]:
+    return tuple(
+        get_str(get_map(volume, "persistentVolumeClaim", where), "claimName", (*where, "persistentVolumeClaim"))
+        for volume, where in each_map(spec, "volumes", at)
+        if volume.get("persistentVolumeClaim") is not None
+    )
+
+
+def _check_limits(shape: PodShape, at: Path) -> None:
+    between_pods = shape.affinity, shape.anti_affinity, shape.preferred_affinity, shape.preferred_anti_affinity
+    for what, count in (
+        ("node selector terms", len(shape.node_terms or ()) + len(shape.preferred_nodes)),
+        ("pod affinity terms and spread constraints", sum(map(len, between_pods)) + len(shape.spreads)),
+        ("tolerations", len(shape.tolerations)),
+        ("kinds of resource", len(shape.requests)),
+    ):
+        if count > MAX_RULES:
+            raise InvalidObject(at, f"has {count} {what}; the limit is {MAX_RULES}")

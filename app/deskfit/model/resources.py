@@ -1,0 +1,114 @@
+"""What a pod takes from its node: effective requests and host ports."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from deskfit.model.fields import Json, Path, descend, each_map, get_bool, get_int, get_map, get_str
+from deskfit.model.quantity import get_quantities, to_units
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Port(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+    def clashes(self, other: "Port") -> bool:
+        return self[:2] == other[:2] and (self.address == other.address or ANY_ADDRESS in (self.address, other.address))
+
+
+class Usage(NamedTuple):
+    """Amounts are in the scheduler's units, and zero requests are left out."""
+
+    requests: dict[str, int]
+    limits: dict[str, int]
+    ports: tuple[Port, ...]
+
+
+def all_containers(spec: Json, at: Path) -> Iterator[tuple[Json, Path]]:
+    yield from each_map(spec, "initContainers", at)
+    yield from each_map(spec, "containers", at)
+
+
+def container_amounts(container: Json, at: Path) -> tuple[dict[str, int], dict[str, int]]:
+    """Requests and limits in thousandths. A limit with no request is the request."""
+    resources, at = get_map(container, "resources", at), (*at, "resources")
+    limits = get_quantities(resources, "limits", at)
+    return limits | get_quantities(resources, "requests", at), limits
+
+
+class _Total:
+    """Adds containers in their starting order: plain init containers run one by one, beside the earlier sidecars."""
+
+    __slots__ = ("peak", "running")
+
+    def __init__(self) -> None:
+        self.running: dict[str, int] = {}
+        self.peak: dict[str, int] = {}
+
+    def add(self, amounts: dict[str, int], stays: bool) -> None:
+        for name, amount in amounts.items():
+            total = self.running.get(name, 0) + amount
+            if stays:
+                self.running[name] = total
+            self.peak[name] = max(self.peak.get(name, 0), total)
+
+
+def usage(spec: Json, at: Path, status: Json | None = None) -> Usage:
+    """With a status, a resized container is charged the larger of its old and new requests."""
+    requests, limits = _Total(), _Total()
+    ports = []
+    host_network = get_bool(spec, "hostNetwork", at)
+    granted = _granted(status) if status else {}
+    for container, where in all_containers(spec, at):
+        stays = where[-2] == "containers" or container.get("restartPolicy") == "Always"
+        wanted, ceiling = container_amounts(container, where)
+        if granted and stays and (held := granted.get(get_str(container, "name", where))):
+            asked = {} if _resize_refused(status or {}) else wanted
+            wanted = asked | {name: max(amount, asked.get(name, 0)) for name, amount in held.items()}
+        requests.add(wanted, stays)
+        limits.add(ceiling, stays)
+        for port, here in each_map(container, "ports", where) if stays else ():
+            number = get_int(port, "hostPort", here, 0) or (host_network and get_int(port, "containerPort", here, 0))
+            if number:
+                protocol, address = get_str(port, "protocol", here, "TCP"), get_str(port, "hostIP", here, ANY_ADDRESS)
+                ports.append(Port(number, protocol, address))
+    if "resources" in spec:
+        _apply_pod_level(get_map(spec, "resources", at), (*at, "resources"), requests.peak, limits.peak)
+    for name, amount in get_quantities(spec, "overhead", at).items():
+        requests.peak[name] = requests.peak.get(name, 0) + amount
+        if name in limits.peak:
+            limits.peak[name] += amount
+    return Usage(_in_units(requests.peak), _in_units(limits.peak), tuple(ports))
+
+
+def _apply_pod_level(resources: Json, at: Path, requests: dict[str, int], limits: dict[str, int]) -> None:
+    for name, amount in get_quantities(resources, "limits", at).items():
+        limits[name] = amount
+        if name not in requests or name.startswith("hugepages-"):
+            requests[name] = amount
+    requests.update(get_quantities(resources, "requests", at))
+
+
+def _granted(status: Json) -> dict[str, dict[str, int]]:
+    granted = {}
+    for key in ("initContainerStatuses", "containerStatuses"):
+        for entry, at in each_map(status, key, ("status",)):
+            if entry.get("resources") is not None:
+                held = get_quantities(descend(entry, "resources", at=at), "requests", (*at, "resources"))
+                for name, amount in get_quantities(entry, "allocatedResources", at).items():
+                    held[name] = max(amount, held.get(name, 0))
+                granted[get_str(entry, "name", at)] = held
+    return granted
+
+
+def _resize_refused(status: Json) -> bool:
+    return any(
+        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition, _ in each_map(status, "conditions", ("status",))
+    )
+
+
+def _in_units(amounts: dict[str, int]) -> dict[str, int]:
+    return {name: to_units(name, amount) for name, amount in amounts.items() if amount}

@@ -1,0 +1,93 @@
+"""A pod that exists, trimmed to what its neighbours need. Replicas share their equal parts, to save memory."""
+
+import sys
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from deskfit.model.affinity import PodTerm, required_terms
+from deskfit.model.fields import Json, Labels, descend, each_map, get_int, get_labels, get_map, get_str, identity
+from deskfit.model.names import APPLIED_ANNOTATION, TEMPLATE_HASH
+from deskfit.model.resources import Port, usage
+
+_Value = TypeVar("_Value")
+_ANTI_AFFINITY = ("spec", "affinity", "podAntiAffinity")
+
+
+class Owner(NamedTuple):
+    """The workload behind a pod: a Deployment, not its ReplicaSet. A bare Pod is its own owner."""
+
+    kind: str
+    name: str
+
+
+class RunningPod(NamedTuple):
+    namespace: str
+    name: str
+    node: str  # empty while the pod is unbound
+    owner: Owner
+    labels: Labels
+    requests: dict[str, int]
+    limits: dict[str, int]
+    ports: tuple[Port, ...]
+    anti_affinity: tuple[PodTerm, ...]
+    priority: int
+    terminating: bool
+    applied: str  # the annotation that injection left, if any
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _first_equal(value: Any) -> Any:
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _mapping(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    return {sys.intern(key): sys.intern(value) if isinstance(value, str) else value for key, value in items}
+
+
+def _shared(value: _Value) -> _Value:
+    shared: _Value = _mapping(tuple(value.items())) if isinstance(value, dict) else _first_equal(value)
+    return shared
+
+
+def controller_of(obj: Json) -> Owner | None:
+    for reference, at in each_map(get_map(obj, "metadata", ()), "ownerReferences", ("metadata",)):
+        if reference.get("controller") is True:
+            return Owner(get_str(reference, "kind", at), get_str(reference, "name", at))
+    return None
+
+
+def owner_of(pod: Json, name: str, labels: Labels) -> Owner:
+    owner = controller_of(pod) or Owner("Pod", name)
+    if owner.kind == "ReplicaSet":
+        for kind, label in (("Deployment", TEMPLATE_HASH), ("Rollout", "rollouts-pod-template-hash")):
+            if label in labels and owner.name.endswith(suffix := f"-{labels[label]}"):
+                return Owner(kind, owner.name.removesuffix(suffix))
+    return owner
+
+
+def parse_running_pod(pod: Json) -> RunningPod | None:
+    """None for a finished pod, which the scheduler does not see."""
+    status = get_map(pod, "status", ())
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    metadata, spec = get_map(pod, "metadata", ()), get_map(pod, "spec", ())
+    namespace, name = identity(pod)
+    namespace = sys.intern(namespace)
+    labels = _shared(get_labels(metadata, "labels", ("metadata",)))
+    requests, limits, ports = usage(spec, ("spec",), status)
+    annotations = get_map(metadata, "annotations", ("metadata",))
+    return RunningPod(
+        namespace=namespace,
+        name=name,
+        node=sys.intern(get_str(spec, "nodeName", ("spec",))),
+        owner=_shared(owner_of(pod, name, labels)),
+        labels=labels,
+        requests=_shared(requests),
+        limits=_shared(limits),
+        ports=_shared(ports),
+        anti_affinity=_shared(required_terms(descend(pod, *_ANTI_AFFINITY), _ANTI_AFFINITY, namespace, labels)),
+        priority=get_int(spec, "priority", ("spec",), 0, least=-(2**31)),
+        terminating=metadata.get("deletionTimestamp") is not None,
+        applied=_shared(get_str(annotations, APPLIED_ANNOTATION, ("metadata", "annotations"))),
+    )

@@ -1,0 +1,152 @@
+"""Label selectors and node selector terms."""
+
+import re
+from typing import NamedTuple
+
+from deskfit.model.fields import InvalidObject, Json, Labels, Path, each_map, get_labels, get_map, get_str, get_strings
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_NODE_OPERATORS = (*_LABEL_OPERATORS, "Gt", "Lt")
+
+
+def parse_integer(text: str) -> int | None:
+    """A base-10 int64, as Go reads it; Python's int() takes too much."""
+    if _INTEGER.fullmatch(text) and -(2**63) <= (number := int(text)) < 2**63:
+        return number
+    return None
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label's value (None if the label is absent) meets this."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        bound, number = self.bound, parse_integer(value or "")
+        if bound is None or number is None:
+            return False
+        return number > bound if self.operator == "Gt" else number < bound
+
+    @property
+    def bound(self) -> int | None:
+        """The number of a Gt or Lt. It must be a valid label value too, so it cannot have a sign."""
+        return parse_integer(self.values[0]) if self.values[0][:1].isdigit() else None
+
+    @property
+    def broken(self) -> bool:
+        """A Gt or Lt that the API server accepts and the scheduler cannot parse."""
+        return self.operator in ("Gt", "Lt") and self.bound is None
+
+    def __str__(self) -> str:
+        shown = ", ".join(self.values[:4]) + (", ..." if len(self.values) > 4 else "")
+        return f"{self.key} {self.operator} [{shown}]" if self.values else f"{self.key} {self.operator}"
+
+
+# All requirements must hold, so the empty selector matches everything.
+Selector = tuple[Requirement, ...]
+
+
+def matches(selector: Selector | None, labels: Labels) -> bool:
+    """A null selector matches nothing."""
+    if selector is None:
+        return False
+    for requirement in selector:  # noqa: SIM110 - twice as fast as all(), and on every request's path
+        if not requirement.accepts(labels.get(requirement.key)):
+            return False
+    return True
+
+
+def equalities(labels: Labels) -> Selector:
+    return tuple([Requirement(key, "In", (value,)) for key, value in labels.items()])
+
+
+class NodeTerm(NamedTuple):
+    """One of the ORed terms of a node selector. An empty term matches no node."""
+
+    labels: Selector
+    names: Selector = ()
+
+    def accepts(self, name: str, labels: Labels) -> bool:
+        if not self.labels and not self.names:
+            return False
+        return matches(self.labels, labels) and all(rule.accepts(name) for rule in self.names)
+
+
+def parse_requirement(raw: Json, at: Path, operators: tuple[str, ...] = _NODE_OPERATORS) -> Requirement:
+    key, operator, values = get_str(raw, "key", at), get_str(raw, "operator", at), get_strings(raw, "values", at)
+    if not key:
+        raise InvalidObject((*at, "key"), "is required")
+    if operator not in operators:
+        raise InvalidObject((*at, "operator"), f"{operator[:63]!r} is not one of {', '.join(operators)}")
+    if operator in ("In", "NotIn"):
+        if not values:
+            raise InvalidObject((*at, "values"), f"{operator} needs at least one value")
+    elif operator in ("Exists", "DoesNotExist"):
+        if values:
+            raise InvalidObject((*at, "values"), f"{operator} takes no values")
+    elif len(values) != 1:
+        raise InvalidObject((*at, "values"), f"{operator} needs exactly one value")
+    return Requirement(key, operator, values)
+
+
+def get_selector(parent: Json, key: str, at: Path) -> Selector | None:
+    if parent.get(key) is None:
+        return None
+    raw, at = get_map(parent, key, at), (*at, key)
+    expressions = [parse_requirement(*item, _LABEL_OPERATORS) for item in each_map(raw, "matchExpressions", at)]
+    return (*equalities(get_labels(raw, "matchLabels", at)), *expressions)
+
+
+def parse_node_term(raw: Json, at: Path) -> NodeTerm:
+    names = []
+    for item, where in each_map(raw, "matchFields", at):
+        names.append(parse_requirement(item, where, ("In", "NotIn")))
+        if names[-1].key != "metadata.name":
+            raise InvalidObject((*where, "key"), "only metadata.name can be matched as a field")
+    return NodeTerm(tuple([parse_requirement(*item) for item in each_map(raw, "matchExpressions", at)]), tuple(names))
+
+
+def get_node_terms(parent: Json, key: str, at: Path) -> tuple[NodeTerm, ...] | None:
+    """The terms of a required node selector; None, which allows every node, if it is absent."""
+    if parent.get(key) is None:
+        return None
+    raw, at = get_map(parent, key, at), (*at, key)
+    terms = tuple([parse_node_term(*item) for item in each_map(raw, "nodeSelectorTerms", at)])
+    if not terms:
+        raise InvalidObject((*at, "nodeSelectorTerms"), "needs at least one term")
+    return terms
+
+
+def can_hold(requirements: list[Requirement]) -> bool:
+    """Whether some value, or none at all, meets these requirements on one key."""
+    candidates: list[str | None] | None = None
+    for requirement in requirements:
+        if requirement.operator == "In":
+            candidates = list(requirement.values)
+            break
+    if candidates is None:
+        if any(requirement.broken for requirement in requirements):
+            return False
+        # Leading zeros give every number more spellings than any NotIn lists.
+        requirements = [requirement for requirement in requirements if requirement.operator != "NotIn"]
+        floors = [requirement.bound or 0 for requirement in requirements if requirement.operator == "Gt"]
+        candidates = [None, str(max(floors, default=-1) + 1)]
+    return any(all(requirement.accepts(value) for requirement in requirements) for value in candidates)
+
+
+def by_key(selector: Selector) -> dict[str, list[Requirement]]:
+    grouped: dict[str, list[Requirement]] = {}
+    for requirement in selector:
+        grouped.setdefault(requirement.key, []).append(requirement)
+    return grouped

@@ -1,0 +1,102 @@
+"""Taints, tolerations, and which taints pass by themselves."""
+
+from typing import NamedTuple
+
+from deskfit.model.fields import InvalidObject, Json, Path, each_map, get_choice, get_str
+
+_EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
+# A node with one of these may be gone soon.
+_LEAVING = frozenset(
+    {
+        "ToBeDeletedByClusterAutoscaler",
+        "DeletionCandidateOfClusterAutoscaler",
+        "cloud.google.com/impending-node-termination",
+        "karpenter.sh/disrupted",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "node.kubernetes.io/out-of-service",
+    }
+)
+_PASSING = _LEAVING | {
+    "NodeWithImpairedVolumes",
+    "amd-dcm",
+    "amd-gpu-driver-upgrade",
+    "amd-gpu-unhealthy",
+    "karpenter.sh/unregistered",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+}
+_PASSING_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "readiness.k8s.io/",
+)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+    @property
+    def blocks(self) -> bool:
+        return self.effect != "PreferNoSchedule"
+
+    @property
+    def passing(self) -> bool:
+        """Set and lifted by a controller, so never grounds for "never"."""
+        return self.key in _PASSING or self.key.startswith(_PASSING_PREFIXES) or self.key.endswith("/agent-not-ready")
+
+    @property
+    def leaving(self) -> bool:
+        return self.key in _LEAVING
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
+class Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
+        )
+
+
+def tolerated(taint: Taint, tolerations: tuple[Toleration, ...]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+def get_taints(parent: Json, key: str, at: Path) -> tuple[Taint, ...]:
+    return tuple(
+        Taint(get_str(raw, "key", where), get_str(raw, "value", where), get_choice(raw, "effect", where, _EFFECTS))
+        for raw, where in each_map(parent, key, at)
+    )
+
+
+def get_tolerations(parent: Json, at: Path) -> tuple[Toleration, ...]:
+    found = []
+    for raw, where in each_map(parent, "tolerations", at):
+        key = get_str(raw, "key", where)
+        # Kubernetes 1.35 knows Gt and Lt behind a feature gate.
+        operator = get_choice(raw, "operator", where, ("Equal", "Exists", "Gt", "Lt"))
+        if not key and operator != "Exists":
+            raise InvalidObject((*where, "operator"), "must be Exists when key is empty")
+        effect = get_choice(raw, "effect", where, ("", *_EFFECTS))
+        found.append(Toleration(key, operator, get_str(raw, "value", where), effect))
+    return tuple(found)
