@@ -7,6 +7,7 @@ wins, and the other reads again and adopts its result.
 import logging
 import threading
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _REGISTRATIONS = "/apis/admissionregistration.k8s.io/v1/{}webhookconfigurations/{}"
 _LONGEST_PAUSE = timedelta(seconds=5)  # also the longest that a wiped caBundle stays empty
-_ATTEMPTS = 10
+_RETRIES = 10
 
 
 class CertificateKeeper:
@@ -47,12 +48,10 @@ class CertificateKeeper:
 
     def ensure(self) -> None:
         """Bring everything up to date, once. Raises ApiError, or OSError if the folder cannot be written."""
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
+        for _ in range(_RETRIES):
+            with suppress(Conflict):
                 return self._reconcile(datetime.now(UTC))
-            except Conflict:
-                if not attempts_left:
-                    raise
+        return self._reconcile(datetime.now(UTC))
 
     def run(self, stop: threading.Event) -> None:
         """Keep it so until `stop` is set. A failed round leaves the files alone, and is counted in `failures`."""

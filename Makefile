@@ -1,0 +1,37 @@
+# Every target sets up what it needs: .venv from requirements.lock, and Kubernetes programs in ~/.cache/deskfit.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help install test lint demo lock
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+install: $(INSTALLED) ## Put deskfit and the development tools into .venv
+
+test: lint ## Run the linter, the type checker, the import contracts and every test
+	$(BIN)/pytest
+
+lint: $(INSTALLED) ## Run the static checks alone
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(INSTALLED) ## Show deskfit on a real control plane; KEEP=1 leaves it running
+	@$(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+lock: $(INSTALLED) ## Pin what pyproject.toml asks for; UPGRADE=1 also moves the existing pins
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.lock $(if $(filter-out 0,$(UPGRADE)),--upgrade)
+
+$(INSTALLED): requirements.lock pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("deskfit needs Python 3.11 or later; name one with PYTHON=...")'
+	$(PYTHON) -m venv .venv
