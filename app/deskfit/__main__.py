@@ -1,0 +1,5 @@
+"""`python -m deskfit`."""
+
+from deskfit.cli.main import main
+
+main()

@@ -1,0 +1,109 @@
+"""The entry point. It imports only the command that was called, and no error leaves it as a traceback."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deskfit import __version__
+from deskfit.cli.terminal import UNREADABLE, complain
+from deskfit.sources.files.errors import InputError
+
+# Each is a function of that name in the module of that name.
+COMMANDS = (
+    "check",
+    "render",
+    "snapshot",
+    "serve",
+    "certs",
+)
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"deskfit {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Place GPU desktops on Kubernetes, and reject workloads that can never be placed."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    called = arguments[0] if arguments else None
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=called not in COMMANDS,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_root)
+    for name in [called] if called in COMMANDS else () if called == "--version" else COMMANDS:
+        app.command(name)(getattr(import_module(f"deskfit.cli.{name}"), name))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            _run(arguments)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        _drop_output()
+        sys.exit(_BROKEN_PIPE)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("DESKFIT_DEBUG"):
+            raise
+        complain(_explain(error))
+        if isinstance(error, OSError):
+            _drop_output()
+        sys.exit(UNREADABLE)
+
+
+def _run(arguments: list[str]) -> None:
+    name = "kubectl-deskfit" if Path(sys.argv[0]).stem == "kubectl-deskfit" else "deskfit"
+    # Imports make many objects and no garbage; collecting among them is a tenth of a short run.
+    gc.disable()
+    try:
+        app = build_app(arguments)
+    finally:
+        gc.enable()
+    try:
+        app(arguments, prog_name=name)
+    except SystemExit as end:
+        # typer gives a closed pipe status 1, which here means that errors were found.
+        if isinstance(end.__context__, BrokenPipeError):
+            raise end.__context__ from None
+        raise
+
+
+def _explain(error: Exception) -> str:
+    from deskfit.sources.api import ApiError
+
+    if isinstance(error, InputError | ApiError | OSError):
+        return str(error)
+    return f"internal error: {type(error).__name__}: {error} (DESKFIT_DEBUG=1 shows where)"
+
+
+def _drop_output() -> None:
+    """Python flushes standard output once more as it exits, and would print that failure too."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,62 @@
+"""What every command says to a person: exit statuses, errors, colour and progress."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TextIO
+
+PASSED, FAILED, UNREADABLE = 0, 1, 2
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_QUIET_SECONDS = 0.5
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing left in it that a terminal, a CI log or an XML parser would act on."""
+    escaped = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return escaped.replace("##[", "##\\[")  # GitHub's older form of log command works anywhere in a line
+
+
+def painter(stream: TextIO) -> Callable[[str, str], str]:
+    """A function of text and a colour's name. It leaves the text alone unless the stream is a terminal."""
+    if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        return lambda text, colour: f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
+    return lambda text, _colour: text
+
+
+def complain(message: str, level: str = "error") -> None:
+    print(f"deskfit: {level}: {printable(message)}", file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives a function of the amount done and the total. A bar appears only on a terminal, once the work proves long."""
+    if not sys.stderr.isatty():
+        yield lambda _done, _total: None
+        return
+    shown_from = time.monotonic() + _QUIET_SECONDS
+    bar = None
+    with ExitStack() as stack:
+
+        def advance(done: int, total: int | None = None) -> None:
+            nonlocal bar
+            if bar is None:
+                if time.monotonic() < shown_from:
+                    return
+                from rich.console import Console
+                from rich.markup import escape
+                from rich.progress import Progress
+
+                bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+                bar.add_task(escape(printable(description)))
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+        yield advance

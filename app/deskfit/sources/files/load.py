@@ -1,0 +1,100 @@
+"""Fills an engine from files. Every fault is an InputError with the file and the line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deskfit.engine.settings import Settings, parse_settings
+from deskfit.model.fields import InvalidObject, Json, identity, wrong_type
+from deskfit.sources.files import limits
+from deskfit.sources.files.cluster import ClusterFile
+from deskfit.sources.files.document import Document
+from deskfit.sources.files.errors import InputError
+from deskfit.sources.files.manifests import read_manifests
+from deskfit.sources.files.objects import parse
+from deskfit.sources.files.text import Progress, display_name, open_source
+
+if TYPE_CHECKING:
+    from deskfit.engine.engine import Engine
+
+PROFILE, POOL = "DesktopProfile", "DesktopPool"
+
+
+def load_settings(path: Path | str) -> Settings:
+    with open_source(path, limits.MANIFESTS) as source:
+        source.keep_whole()
+    documents = [piece.document for piece in parse(source) if piece.document.obj is not None and piece.within is None]
+    if not documents:
+        return Settings()
+    if len(documents) > 1:
+        raise source.error(documents[1].first_line, "settings are one document, and this is a second one")
+    document = documents[0]
+    document.refuse_duplicates()
+    with document.located():
+        if not isinstance(document.obj, dict):
+            raise wrong_type((), "a mapping of settings", document.obj)
+        settings = parse_settings(document.obj)
+        _check_gpu_section(settings)
+    return settings
+
+
+def _check_gpu_section(settings: Settings) -> None:
+    """The engine reads this section again, but by then its lines are gone."""
+    if settings.gpu:
+        from deskfit.profiles.hardware import Hardware
+
+        try:
+            Hardware(settings.gpu)
+        except InvalidObject as problem:
+            path = problem.path if problem.path[:1] == ("gpu",) else ("gpu", *problem.path)
+            raise InvalidObject(path, problem.cause) from None
+
+
+def load_profiles(engine: Engine, paths: Iterable[Path | str]) -> None:
+    """Puts the profiles and pools in these files and folders. Other objects are passed over."""
+    defined: dict[tuple[str, str], Document] = {}
+    for path in paths:
+        found = read_manifests([path])
+        if found.errors:
+            raise found.errors[0]
+        documents = [document for document in found.documents if document.obj["kind"] in (PROFILE, POOL)]
+        if not documents and not Path(path).is_dir():
+            raise InputError(display_name(path), None, f"holds no {PROFILE}")
+        for document in documents:
+            document.refuse_duplicates()
+            put_once(engine, document, defined)
+
+
+def put_once(engine: Engine, document: Document, defined: dict[tuple[str, str], Document]) -> None:
+    """Refuses a second, different profile or pool of one name: the order of files would decide between them."""
+    with document.located():
+        kind, name = document.obj["kind"], identity(document.obj)[1]
+        earlier = defined.setdefault((kind, name), document)
+        if earlier.obj.get("spec") != document.obj.get("spec"):
+            cause = f"a different {kind} {name} is defined at {earlier.file}:{earlier.first_line}"
+            raise InvalidObject(("metadata", "name"), cause)
+        engine.put(document.obj)
+
+
+def load_cluster(
+    engine: Engine, path: Path | str, *, progress: Progress | None = None, watch: Callable[[Json], None] | None = None
+) -> ClusterFile:
+    """`watch` is shown every object, for commands that need more of them than a fleet keeps."""
+    cluster = ClusterFile(path, progress)
+    for document in cluster.documents():
+        try:
+            engine.put(document.obj)
+            if watch:
+                watch(document.obj)
+        except InvalidObject as problem:
+            raise document.error(problem) from None
+    if not any(engine.names("Node")):
+        if not engine.fleet.pools:
+            cause = f"holds no Node and no {POOL}; make it with `deskfit snapshot` or `kubectl get nodes -o yaml`"
+            raise InputError(cluster.name, None, cause)
+        engine.assume_least_nodes()
+    engine.fleet.listed = cluster.listed
+    engine.blind = None
+    return cluster

@@ -1,0 +1,71 @@
+"""The objects in the files and folders that a command was given. One broken file does not hide the others."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from deskfit.sources.files import limits
+from deskfit.sources.files.document import Document
+from deskfit.sources.files.errors import InputError
+from deskfit.sources.files.objects import each_object, parse
+from deskfit.sources.files.text import STDIN, display_name, open_source, unreadable
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass
+class Manifests:
+    documents: list[Document] = field(default_factory=list)
+    errors: list[InputError] = field(default_factory=list)
+
+
+def read_manifests(paths: Iterable[Path | str]) -> Manifests:
+    """A path is a file, a folder or `-`. A file that is reached twice is read once."""
+    found = Manifests()
+    seen = set()
+    for given in paths:
+        for path in _files(given, found.errors):
+            if (real := STDIN if str(path) == STDIN else os.path.realpath(path)) not in seen:
+                seen.add(real)
+                try:
+                    _read(path, found)
+                except InputError as error:
+                    found.errors.append(error)
+    return found
+
+
+def _read(path: Path | str, found: Manifests) -> None:
+    with open_source(path, limits.MANIFESTS) as source:
+        source.keep_whole()
+    for item in each_object(parse(source)):
+        if isinstance(item, InputError):
+            found.errors.append(item)
+        else:
+            _ = item.layout  # for JSON, this is where the nesting is checked
+            found.documents.append(item)
+
+
+def _files(path: Path | str, errors: list[InputError]) -> Iterator[Path | str]:
+    """Hidden files and folders are left out. So are the `..data` folders of a mounted ConfigMap."""
+    if str(path) == STDIN or not os.path.isdir(path):
+        yield path
+        return
+
+    def report(error: OSError) -> None:
+        errors.append(unreadable(display_name(error.filename), error))
+
+    visited = set()
+    for folder, folders, names in os.walk(path, onerror=report, followlinks=True):
+        visited.add(os.path.realpath(folder))
+        shown = (name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in shown if os.path.realpath(Path(folder, name)) not in visited)
+        for name in sorted(names):
+            file = Path(folder, name)
+            # A pipe would block for ever; a broken link is reported when it is opened.
+            if (
+                name.lower().endswith(_SUFFIXES)
+                and name[0] != "."
+                and (os.path.isfile(file) or not os.path.exists(file))
+            ):
+                yield file

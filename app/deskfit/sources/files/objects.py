@@ -1,0 +1,98 @@
+"""The Kubernetes objects in a text, with Lists taken apart."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from deskfit.model.fields import InvalidObject, wrong_type
+from deskfit.sources.files.document import Document, Layout, Piece
+from deskfit.sources.files.errors import InputError
+from deskfit.sources.files.json_reader import NotJson, read_json
+from deskfit.sources.files.text import Source
+from deskfit.sources.files.yaml_reader import read_yaml
+
+_JSON_START = re.compile(r"\s*[{\[]")
+_ENVELOPE = frozenset({"apiversion", "kind", "metadata", "spec"})
+
+
+def parse(source: Source) -> Iterable[Piece]:
+    """Text that starts as JSON does is JSON or, failing that, YAML in flow style."""
+    if not _JSON_START.match(source.head):
+        return read_yaml(source)
+    if not source.whole:
+        return read_json(source)
+    try:
+        return list(read_json(source))
+    except NotJson as error:
+        source.rewind()
+        try:
+            return list(read_yaml(source))
+        except InputError as other:
+            raise (error if re.match(r'\s*\[?\s*\{\s*"', source.head) else other) from None
+
+
+def each_object(pieces: Iterable[Piece]) -> Iterator[Document | InputError]:
+    """Every object, with a string for its kind. A List follows its items, and precedes them too if its kind does.
+
+    Other YAML that lies among manifests, such as a chart's values, is passed over. Broken syntax is raised, as it ends
+    the text; an error in one object is yielded.
+    """
+    kindless: list[Document] = []
+    announced = None
+    for document, within in pieces:
+        if within is None:
+            for item in kindless:
+                yield from _take_apart(item, document.obj)
+            kindless.clear()
+        elif "kind" in within and within is not announced:
+            announced = within
+            yield from _take_apart(Document(document.source, dict(within), document.first_line, Layout()), None)
+        if within and "kind" not in within and isinstance(document.obj, dict) and "kind" not in document.obj:
+            kindless.append(document)  # with sorted keys, a NodeList says what it is only after its items
+        else:
+            yield from _take_apart(document, within)
+
+
+def _take_apart(document: Document, within: Any) -> Iterator[Document | InputError]:
+    obj = document.obj
+    list_kind = within.get("kind") if isinstance(within, dict) else None
+    in_list = isinstance(list_kind, str) and list_kind.endswith("List")
+    if isinstance(obj, list) and within is None:
+        yield from _items(document, (), {})
+    elif not isinstance(obj, dict):
+        if obj is not None and (within is None or in_list):
+            yield document.error(wrong_type((), "a Kubernetes object", obj))
+    elif not _settle_kind(obj, within if in_list else None):
+        if obj.get("kind") is not None and ("apiVersion" in obj or "metadata" in obj):
+            yield document.error(wrong_type(("kind",), "the name of a kind", obj["kind"]))
+        elif in_list or len(_ENVELOPE & {key.lower() for key in obj}) > 1:
+            yield document.error(InvalidObject(("kind",), "is missing"))
+    elif obj["kind"].endswith("List") and obj.get("items"):
+        if isinstance(obj["items"], list):
+            yield from _items(document, ("items",), obj)
+        else:
+            yield document.error(wrong_type(("items",), "a list", obj["items"]))
+    else:
+        yield document
+
+
+def _settle_kind(obj: dict[str, Any], within: dict[str, Any] | None) -> bool:
+    """The API server leaves the kind out of the items of a typed list."""
+    if within and obj.get("kind") is None:
+        obj["kind"] = within["kind"].removesuffix("List") or None
+        obj.setdefault("apiVersion", within.get("apiVersion"))
+    return isinstance(obj.get("kind"), str) and bool(obj["kind"])
+
+
+def _items(document: Document, path: tuple[str, ...], within: dict[str, Any]) -> Iterator[Document | InputError]:
+    """For a list that the parser left whole: one inside another, behind an anchor, or with no List around it."""
+    layout, depth = document.layout, len(path) + 1
+    items = document.obj["items"] if path else document.obj
+    written = layout.root.get("items") if path and layout.root else layout.root
+    for index, item in enumerate(items):
+        at = (*path, index)
+        duplicates = [
+            found._replace(path=found.path[depth:]) for found in layout.duplicates if found.path[:depth] == at
+        ]
+        own = Layout(written[index] if written else None, layout.lines, duplicates)
+        yield from _take_apart(Document(document.source, item, document.line(at), own), within)

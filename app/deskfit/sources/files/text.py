@@ -1,0 +1,148 @@
+"""A file or standard input as text, whichever editor or shell wrote it."""
+
+import codecs
+import io
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from deskfit.sources.files.errors import InputError
+from deskfit.sources.files.limits import MIB, Limits
+
+STDIN = "-"
+CHUNK = 4 * MIB
+# Bytes read so far, and the size of the file if it has one.
+Progress = Callable[[int, int | None], None]
+
+_TEMPLATE_ACTION = re.compile(r"\{\{-?\s*(?:[.$(\"]|/\*|[A-Za-z_]\w*[\s.}|])")
+UNRENDERED = "this is an unrendered template; render it first, as in `helm template CHART | deskfit check -`"
+
+
+class Source:
+    """Text that is read once, a chunk at a time. A file of one chunk, or any that is asked to, is kept whole."""
+
+    def __init__(self, name: str, stream: BinaryIO, limits: Limits, progress: Progress | None = None) -> None:
+        self.name = name
+        self.limits = limits
+        self._stream = stream
+        self._progress = progress
+        self._size = _size_of(stream)
+        self._consumed = 0
+        self._check_size(self._size or 0)
+        head = self._read_bytes()
+        # As in kubectl, bytes that are not UTF-8 become U+FFFD, so a comment in a legacy code page does no harm.
+        decoder = codecs.getincrementaldecoder(_encoding(head))("replace")
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self.whole = len(head) < CHUNK
+        self.head = self._decode(head, final=self.whole)
+        self._unread = self.head
+
+    def keep_whole(self) -> None:
+        self.head = self._unread = "".join(iter(self.read, ""))
+        self.whole = True
+
+    def rewind(self) -> None:
+        """Only for a source that is whole."""
+        self._unread = self.head
+
+    def read(self, _size: int = -1) -> str:
+        """The next chunk, or nothing at the end. The YAML parser calls this, and takes more than it asks for."""
+        chunk, self._unread = self._unread, ""
+        while not chunk and not self.whole:
+            data = self._read_bytes()
+            chunk = self._decode(data, final=not data)
+            if not data:
+                break
+        return chunk
+
+    def line(self, number: int) -> str:
+        """Empty if that part of the text was not kept."""
+        return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
+
+    def error(self, line: int | None, cause: str) -> InputError:
+        return InputError(self.name, line, cause)
+
+    def syntax_error(self, line: int, cause: str) -> InputError:
+        """Names the likely reason where the parser sees only its effect."""
+        for number in range(line, max(line - 4, 0), -1):
+            text = self.line(number)
+            if looks_like_template(text) and not text.lstrip().startswith("#"):
+                return self.error(number, UNRENDERED)
+        if self.line(line).lstrip(" ").startswith("\t") and "JSON" not in cause:
+            return self.error(line, "is indented with a tab; YAML allows only spaces")
+        if self.line(line).startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            return self.error(line, "holds an unresolved merge conflict")
+        return self.error(line, cause)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.head.split("\n")
+
+    def _decode(self, data: bytes, *, final: bool) -> str:
+        # Files that were joined with cat keep their byte-order marks.
+        return self._decoder.decode(data, final).replace("\n\ufeff", "\n")
+
+    def _read_bytes(self) -> bytes:
+        try:
+            data = self._stream.read(CHUNK)
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+        self._consumed += len(data)
+        self._check_size(self._consumed)
+        if self._progress:
+            self._progress(self._consumed, self._size)
+        return data
+
+    def _check_size(self, size: int) -> None:
+        if size > self.limits.size:
+            raise self.error(None, f"is larger than {self.limits.size // MIB} MiB, which is the limit")
+
+
+@contextmanager
+def open_source(path: Path | str, limits: Limits, progress: Progress | None = None) -> Iterator[Source]:
+    name = display_name(path)
+    if str(path) == STDIN and sys.stdin is None:
+        raise InputError(name, None, "is closed")
+    try:
+        opened = nullcontext(sys.stdin.buffer) if str(path) == STDIN else open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise unreadable(name, error) from None
+    with opened as stream:
+        yield Source(name, stream, limits, progress)
+
+
+def display_name(path: Path | str) -> str:
+    return "<stdin>" if str(path) == STDIN else Path(path).as_posix()
+
+
+def unreadable(name: str, error: OSError) -> InputError:
+    return InputError(name, None, f"cannot be read: {(error.strerror or str(error)).lower()}")
+
+
+def looks_like_template(text: str) -> bool:
+    return _TEMPLATE_ACTION.search(text) is not None
+
+
+def _size_of(stream: BinaryIO) -> int | None:
+    try:
+        status = os.fstat(stream.fileno())
+    except OSError:
+        return None
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # With no mark, the zero half of the first character tells: it is always ASCII.
+    if len(head) > 1 and head[:2].count(0) == 1:
+        return "utf-16-le" if head[0] else "utf-16-be"
+    return "utf-8-sig"
