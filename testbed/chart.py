@@ -50,21 +50,25 @@ def wait_until_called(plane: ControlPlane) -> None:
     before = _calls(plane)
 
     def both_called() -> bool:
-        for manifest in (_POD, _JOB):
-            with suppress(Refused):
-                plane.create(manifest, dry_run=True)
+        _probe(plane)
         return (_calls(plane) - before).keys() == {"mutate", "validate"}
 
     wait_for(both_called, "the API server to call the webhooks")
 
 
 def wait_until_unregistered(plane: ControlPlane) -> None:
-    def admitted() -> bool:
-        with suppress(Refused):
-            return bool(plane.create(_POD, dry_run=True))
-        return False
+    def neither_called() -> bool:
+        before = _calls(plane)
+        _probe(plane)
+        return _calls(plane) == before
 
-    wait_for(admitted, "the API server to stop calling the webhooks")
+    wait_for(neither_called, "the API server to stop calling the webhooks")
+
+
+def _probe(plane: ControlPlane) -> None:
+    for manifest in (_POD, _JOB):
+        with suppress(Refused):
+            plane.create(manifest, dry_run=True)
 
 
 def _calls(plane: ControlPlane) -> Counter[str]:

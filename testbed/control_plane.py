@@ -126,7 +126,7 @@ class ControlPlane(Rest):
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=testbed",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-cluster-ip-range=127.96.0.0/16",  # so that a call to a Service stays on this machine
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             *self._api_server_flags,

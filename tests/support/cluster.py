@@ -13,6 +13,19 @@ def cpu_node(name, labels=None):
     }
 
 
+def gpu_node(name, zone):
+    """Four whole L40S cards, as GPU Feature Discovery labels them."""
+    labels = {"product": "NVIDIA-L40S", "memory": "46068", "count": "4", "replicas": "1", "sharing-strategy": "none"}
+    labels = {f"nvidia.com/gpu.{key}": value for key, value in labels.items()}
+    node = cpu_node(name, labels | {"topology.kubernetes.io/zone": zone})
+    node["status"]["capacity"]["nvidia.com/gpu"] = "4"
+    return node
+
+
+def profile(name, **spec):
+    return {"apiVersion": "deskfit.io/v1alpha1", "kind": "DesktopProfile", "metadata": {"name": name}, "spec": spec}
+
+
 def template(name, profile=None, **spec):
     labels = {"app": name} | ({"deskfit.io/profile": profile} if profile else {})
     return {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "desktop"}], **spec}}

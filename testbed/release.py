@@ -1,0 +1,136 @@
+"""The chart, installed by real Helm on a cluster with no kubelet.
+
+Its replicas run as local processes, with the installed Deployment's arguments and volumes and its ServiceAccount's
+token. The registrations stay as shipped: the Service becomes an ExternalName for a balancer on loopback.
+"""
+
+import json
+import ssl
+import tempfile
+from base64 import b64decode
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import httpx
+
+from testbed import chart
+from testbed.balancer import Balancer
+from testbed.control_plane import ControlPlane
+from testbed.processes import Process, free_port
+from testbed.rest import Manifest
+from testbed.server import DESKFIT, is_ready, outside_any_cluster
+
+NAME = "deskfit"
+
+
+class Replica:
+    def __init__(self, plane: ControlPlane, pod: Manifest) -> None:
+        self.port = free_port()
+        root = Path(tempfile.mkdtemp(prefix="replica-", dir=plane.folder))
+        (container,) = pod["containers"]
+        volumes = {volume["name"]: volume for volume in pod["volumes"]}
+        for mount in container["volumeMounts"]:
+            _mount(plane, volumes[mount["name"]], Path(f"{root}{mount['mountPath']}"))
+        account = pod["serviceAccountName"]
+        token = plane.kubectl("create", "token", account, "--namespace", chart.NAMESPACE).stdout.strip()
+        local = {"--host": "--host=127.0.0.1", "--port": f"--port={self.port}"}
+        arguments = [local.get(word.partition("=")[0], word.replace("=/", f"={root}/")) for word in container["args"]]
+        kubeconfig = plane.write_kubeconfig(root.name, token, chart.NAMESPACE)
+        command = [DESKFIT, *arguments, f"--kubeconfig={kubeconfig}"]
+        self.process = Process(command, root / "deskfit.log", outside_any_cluster())
+
+    def probe(self) -> httpx.Client:
+        """A client that, like a kubelet's probe, does not check the certificate."""
+        return httpx.Client(base_url=f"https://127.0.0.1:{self.port}", verify=False, trust_env=False, timeout=60)
+
+    def wait_until_ready(self) -> None:
+        with self.probe() as http:
+            self.process.wait_until(lambda: is_ready(http))
+
+    def certificate(self, ca_bundle: bytes) -> dict[str, object]:
+        """What a new connection is shown. Raises if the API server, trusting `ca_bundle`, would not accept it."""
+        trust = ssl.create_default_context(cadata=ca_bundle.decode())
+        with httpx.Client(verify=trust, trust_env=False, timeout=60) as http:
+            name = {"sni_hostname": f"{NAME}.{chart.NAMESPACE}.svc"}
+            with http.stream("GET", f"https://127.0.0.1:{self.port}/healthz", extensions=name) as response:
+                return response.extensions["network_stream"].get_extra_info("ssl_object").getpeercert()
+
+
+class Release:
+    """`with Release(plane, values) as release:` installs the chart and starts its replicas."""
+
+    def __init__(self, plane: ControlPlane, values: Manifest | None = None) -> None:
+        self.replicas: list[Replica] = []
+        self._plane = plane
+        self._values = values or {}
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as self._cleanup:
+            self._balancer = self._cleanup.enter_context(Balancer())
+            self._helm("install", {**self._values, "service": {"port": self._balancer.port}}, "--create-namespace")
+            self._cleanup.callback(self.uninstall)
+            address = {"type": "ExternalName", "externalName": "127.0.0.1"}
+            self._plane.patch("Service", NAME, {"spec": address}, chart.NAMESPACE)
+            self.start()
+            chart.wait_until_called(self._plane)
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def start(self) -> None:
+        """Start all the Deployment's replicas at the same moment."""
+        self._add(self._spec()["replicas"])
+
+    def kill(self) -> None:
+        self._balancer.backends.clear()
+        while self.replicas:
+            self.replicas.pop().process.kill()
+
+    def upgrade(self, values: Manifest) -> list[int]:
+        """`helm upgrade`, then replace the replicas as the Deployment would. Gives the old ones' exit statuses."""
+        self._helm("upgrade", values, "--reuse-values")
+        statuses = []
+        for old in list(self.replicas):
+            self._add(1)
+            self.replicas.remove(old)
+            self._balancer.backends.remove(old.port)
+            statuses.append(old.process.terminate())
+        return statuses
+
+    def uninstall(self) -> None:
+        self._plane.helm("uninstall", NAME, "--namespace", chart.NAMESPACE, "--ignore-not-found")
+        self.kill()
+        chart.wait_until_unregistered(self._plane)
+
+    def ca_bundle(self) -> bytes:
+        registration = self._plane.get("MutatingWebhookConfiguration", NAME)
+        return b64decode(registration["webhooks"][0]["clientConfig"]["caBundle"])
+
+    def _add(self, count: int) -> None:
+        started = [Replica(self._plane, self._spec()["template"]["spec"]) for _ in range(count)]
+        self.replicas += started
+        for replica in started:
+            replica.wait_until_ready()
+            self._balancer.backends.append(replica.port)
+
+    def _spec(self) -> Manifest:
+        return self._plane.get("Deployment", NAME, chart.NAMESPACE)["spec"]
+
+    def _helm(self, action: str, values: Manifest, *flags: str) -> None:
+        path = self._plane.folder / "values.json"
+        path.write_text(json.dumps(values))
+        self._plane.helm(action, NAME, chart.CHART, "--namespace", chart.NAMESPACE, "--values", path, *flags)
+
+
+def _mount(plane: ControlPlane, volume: Manifest, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    if "configMap" in volume:
+        for name, text in plane.get("ConfigMap", volume["configMap"]["name"], chart.NAMESPACE)["data"].items():
+            (folder / name).write_text(text)
+    elif "secret" in volume:
+        for name, encoded in plane.get("Secret", volume["secret"]["secretName"], chart.NAMESPACE)["data"].items():
+            (folder / name).write_bytes(b64decode(encoded))
