@@ -60,7 +60,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --host=0.0.0.0
+            # Every IPv4 and IPv6 address.
+            - --host=
             - --port={{ .Values.containerPort }}
             - --cert-dir=/certs
             - --settings=/etc/deskfit/settings.yaml

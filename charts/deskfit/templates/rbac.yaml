@@ -16,7 +16,8 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, resourcequotas, limitranges]
     verbs: [list, watch]
-  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
@@ -57,7 +58,7 @@ metadata:
   {{- include "deskfit.metadata" . | nindent 2 }}
 rules:
   # `create` brings back an object that someone deleted. RBAC cannot limit it to a name.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-state], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-state], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   {{- if $builtin }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "deskfit.secretName" . }}], verbs: [get, update]}
