@@ -123,12 +123,11 @@ class PodIndex:
 
     def used(self, resource: str, *, from_priority: int | None = None) -> Column:
         """What the pods on each node request. Do not write to it."""
-        total = np.zeros(self._nodes.size, np.int64) if (resource, None) not in self._used else None
-        if total is not None:
-            return total
+        if (resource, None) not in self._used:
+            return np.zeros(self._nodes.size, np.int64)
         total = self._column(resource, None)
-        for priority in self.priorities if from_priority is not None else ():
-            if priority < (from_priority or 0) and (resource, priority) in self._used:
+        for priority in self.priorities:
+            if from_priority is not None and priority < from_priority and (resource, priority) in self._used:
                 total = total - self._column(resource, priority)
         return total
 

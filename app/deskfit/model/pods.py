@@ -18,6 +18,7 @@ from deskfit.model.fields import (
 from deskfit.model.names import PREFERRED, REQUIRED
 from deskfit.model.resources import Port, usage
 from deskfit.model.selectors import NodeTerm, Selector, equalities, get_node_terms, matches, parse_node_term
+from deskfit.model.storage import claim_names
 from deskfit.model.taints import Toleration, get_tolerations
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -87,7 +88,7 @@ def parse_pod(pod: Json, namespace: str, at: Path = ()) -> PodShape:
         preferred_affinity=preferred_terms(*near),
         preferred_anti_affinity=preferred_terms(*apart),
         spreads=get_spreads(spec, at, labels),
-        claims=_claim_names(spec, at),
+        claims=claim_names(spec, at),
         priority=get_int(spec, "priority", at, 0, least=-(2**31)),
         preempts=get_str(spec, "preemptionPolicy", at) != "Never",
         scheduler=get_str(spec, "schedulerName", at, DEFAULT_SCHEDULER),
@@ -100,14 +101,6 @@ def parse_pod(pod: Json, namespace: str, at: Path = ()) -> PodShape:
 
 def _preferred_node_term(raw: Json, at: Path) -> tuple[int, NodeTerm]:
     return get_weight(raw, at), parse_node_term(get_map(raw, "preference", at), (*at, "preference"))
-
-
-def _claim_names(spec: Json, at: Path) -> tuple[str, ...]:
-    return tuple(
-        get_str(get_map(volume, "persistentVolumeClaim", where), "claimName", (*where, "persistentVolumeClaim"))
-        for volume, where in each_map(spec, "volumes", at)
-        if volume.get("persistentVolumeClaim") is not None
-    )
 
 
 def _check_limits(shape: PodShape, at: Path) -> None:

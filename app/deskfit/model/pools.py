@@ -13,7 +13,8 @@ from deskfit.model.taints import Taint, get_taints
 KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
 # Kubelets and clouds put labels of these domains on every node, whether or not a pool mentions them.
 _STANDARD_DOMAINS = ("kubernetes.io", "k8s.io")
-_KARPENTER_DOMAINS = ("karpenter.sh", "k8s.aws", "eks.amazonaws.com", "azure.com", "cloud.google.com")
+# Each of Karpenter's providers describes the instance that it chose under a domain of its own.
+_PROVIDER_DOMAINS = ("k8s.aws", "eks.amazonaws.com", "azure.com", "cloud.google.com")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Pool:
     max_nodes: int | None = None
     requirements: Selector = ()  # labels whose value is chosen on demand
     limits: dict[str, int] = field(default_factory=dict)  # totals over the pool
+    open_domains: tuple[str, ...] = _STANDARD_DOMAINS  # labels of these may have any value
 
     def could_have(self, key: str, wanted: list[Requirement]) -> bool:
         """Whether a future node could meet these requirements on one label."""
@@ -48,7 +50,7 @@ class Pool:
         domain = key.rpartition("/")[0]
         if domain.startswith(("node-role.", "node-restriction.")) or domain.endswith("feature.node.kubernetes.io"):
             return False
-        return domain.endswith(_STANDARD_DOMAINS if self.allocatable else _STANDARD_DOMAINS + _KARPENTER_DOMAINS)
+        return domain.endswith(self.open_domains)
 
     def node(self, index: int) -> Node:
         """The pool's nth node, with the zones taken in turn."""
@@ -69,6 +71,9 @@ def parse_karpenter_pool(obj: Json) -> Pool:
     most = limits.pop("nodes", None)
     zoning = [rule for rule in requirements if rule.key == ZONE]
     listed = next((rule.values for rule in zoning if rule.operator == "In"), ())
+    seen = [get_str(descend(spec, "nodeClassRef", at=at), "group", (*at, "nodeClassRef"))]
+    seen += [rule.key.rpartition("/")[0] for rule in requirements]
+    providers = [domain for domain in _PROVIDER_DOMAINS if any(name.endswith(domain) for name in seen)]
     return Pool(
         kind="NodePool",
         name=name,
@@ -80,6 +85,7 @@ def parse_karpenter_pool(obj: Json) -> Pool:
         max_nodes=fixed_size if fixed_size >= 0 else most,
         requirements=requirements,
         limits=limits,
+        open_domains=(*_STANDARD_DOMAINS, "karpenter.sh", *(providers or _PROVIDER_DOMAINS)),
     )
 
 

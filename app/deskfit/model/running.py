@@ -2,12 +2,13 @@
 
 import sys
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from deskfit.model.affinity import PodTerm, required_terms
 from deskfit.model.fields import Json, Labels, descend, each_map, get_int, get_labels, get_map, get_str, identity
 from deskfit.model.names import APPLIED_ANNOTATION, TEMPLATE_HASH
 from deskfit.model.resources import Port, usage
+from deskfit.model.storage import claim_names
 
 _Value = TypeVar("_Value")
 _ANTI_AFFINITY = ("spec", "affinity", "podAntiAffinity")
@@ -30,6 +31,7 @@ class RunningPod(NamedTuple):
     limits: dict[str, int]
     ports: tuple[Port, ...]
     anti_affinity: tuple[PodTerm, ...]
+    claims: tuple[str, ...]
     priority: int
     terminating: bool
     applied: str  # the annotation that injection left, if any
@@ -46,8 +48,7 @@ def _mapping(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 def _shared(value: _Value) -> _Value:
-    shared: _Value = _mapping(tuple(value.items())) if isinstance(value, dict) else _first_equal(value)
-    return shared
+    return cast(_Value, _mapping(tuple(value.items())) if isinstance(value, dict) else _first_equal(value))
 
 
 def controller_of(obj: Json) -> Owner | None:
@@ -87,6 +88,7 @@ def parse_running_pod(pod: Json) -> RunningPod | None:
         limits=_shared(limits),
         ports=_shared(ports),
         anti_affinity=_shared(required_terms(descend(pod, *_ANTI_AFFINITY), _ANTI_AFFINITY, namespace, labels)),
+        claims=claim_names(spec, ("spec",)),
         priority=get_int(spec, "priority", ("spec",), 0, least=-(2**31)),
         terminating=metadata.get("deletionTimestamp") is not None,
         applied=_shared(get_str(annotations, APPLIED_ANNOTATION, ("metadata", "annotations"))),

@@ -20,6 +20,7 @@ class Claim(NamedTuple):
     storage_class: str | None  # None asks for the default class
     single_pod: bool
     deleted: bool = False
+    planned: bool = False  # it will be created along with its pods
 
 
 class StorageClass(NamedTuple):
@@ -27,6 +28,14 @@ class StorageClass(NamedTuple):
     provisions: bool
     node_terms: tuple[NodeTerm, ...] | None
     default: bool
+
+
+def claim_names(spec: Json, at: Path) -> tuple[str, ...]:
+    return tuple(
+        get_str(get_map(volume, "persistentVolumeClaim", where), "claimName", (*where, "persistentVolumeClaim"))
+        for volume, where in each_map(spec, "volumes", at)
+        if volume.get("persistentVolumeClaim") is not None
+    )
 
 
 def parse_volume(obj: Json) -> Volume:

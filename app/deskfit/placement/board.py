@@ -1,0 +1,123 @@
+"""A Problem made small enough to search state by state.
+
+Rows that no rule tells apart are merged. Units that differ only in name are twins: they sit side by side, and a state
+keeps them sorted, so that mirror images are visited once.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.fleet.bits import Column
+from deskfit.placement.problem import UNLIMITED, Apart, Even, Problem, Together, joint_codes, totals
+
+# Past this, even the first few replicas cost more than the whole budget.
+MOST_UNITS = 300
+# A state holds one number for each unit: old pods * OLD + new pods.
+OLD = 1 << 32
+State = tuple[int, ...]
+
+
+class Watch(NamedTuple):
+    """A rule, and whose pods it counts."""
+
+    rule: Apart | Even | Together
+    sees_old: bool = False
+    sees_new: bool = True
+
+
+def watches(problem: Problem) -> list[Watch]:
+    return [Watch(rule) for rules in (problem.apart, problem.even, problem.together) for rule in rules]
+
+
+class _Check(NamedTuple):
+    """A Watch in plain lists over the units. Domain 0 is for the exempt ones."""
+
+    kind: type
+    sees_old: bool
+    sees_new: bool
+    domain: list[int]
+    counts: list[int]
+    lifted: list[tuple[int, int]]  # the binding domains, each with its lift
+    ceiling: int  # the minimum over the binding domains that have no unit
+    skew: int
+
+
+class Board:
+    def __init__(self, rules: Sequence[Watch], amounts: list[Column], traits: list[Column], *, pods: int, merge: bool):
+        """`amounts` add up when rows are merged, and `traits` keep rows apart. No more than `pods` are ever placed."""
+        rows = np.arange(len(amounts[0]))
+        if merge:
+            merged = joint_codes([*(watch.rule.codes for watch in rules), *traits], len(rows))
+            rows = np.unique(merged, return_index=True)[1]
+            amounts = [totals(merged, amount) for amount in amounts]
+        amounts = [np.minimum(amount, pods) for amount in amounts]
+        features = [*amounts, *(trait[rows] for trait in traits)]
+        for watch in rules:
+            features += _features(watch.rule, watch.rule.codes[rows])
+        kinds = joint_codes(features, len(rows))
+        order = np.argsort(kinds, kind="stable")
+        rank = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
+        order, rank = order[rank <= pods], rank[rank <= pods]
+        self.size = len(order)
+        self.rows: Column = rows[order]
+        self.amounts = [amount[order] for amount in amounts]
+        self._first: list[int] = (np.arange(self.size) - rank).tolist()
+        self._end: list[int] = np.searchsorted(kinds[order], kinds[order], side="right").tolist()
+
+    def checks(self, rules: Sequence[Watch]) -> list[_Check]:
+        found = []
+        for rule, sees_old, sees_new in rules:
+            present, domain = np.unique(np.append(rule.codes[self.rows], -1), return_inverse=True)
+            counts, lifted, ceiling, skew = [0] * len(present), [], 0, 0
+            if isinstance(rule, Even):
+                present, skew = present[1:], rule.skew
+                counts[1:] = rule.counts[present].tolist()
+                lifted = [(at, int(rule.lift[code])) for at, code in enumerate(present, 1) if rule.binding[code]]
+                # Twins that were left out count here too. One like them always stays empty, so nothing changes.
+                elsewhere = np.zeros(len(rule.counts), np.int64)
+                elsewhere[present] = 2 * UNLIMITED
+                ceiling = rule.minimum(elsewhere)
+            found.append(_Check(type(rule), sees_old, sees_new, domain[:-1].tolist(), counts, lifted, ceiling, skew))
+        return found
+
+    def open_units(self, state: State, checks: list[_Check], room: list[list[int]]) -> list[int]:
+        """Where a new pod may go. `room[k][unit]` is how many new pods fit there beside k old ones."""
+        first = self._first
+        units = [
+            unit
+            for unit, value in enumerate(state)
+            if value % OLD < room[value // OLD][unit] and (first[unit] == unit or value != state[unit - 1])
+        ]
+        occupied = [(unit, *divmod(value, OLD)) for unit, value in enumerate(state) if value]
+        for kind, sees_old, sees_new, domain, counts, lifted, ceiling, skew in checks:
+            tally = counts.copy()
+            for unit, old, new in occupied:
+                tally[domain[unit]] += old * sees_old + new * sees_new
+            tally[0] = 0
+            if kind is Apart:
+                units = [unit for unit in units if not tally[domain[unit]]]
+            elif kind is Even:
+                limit = min([ceiling, *[tally[at] + lift for at, lift in lifted]]) + skew
+                units = [unit for unit in units if tally[domain[unit]] < limit]
+            elif any(tally):
+                units = [unit for unit in units if tally[domain[unit]]]
+        return units
+
+    def moved(self, state: State, unit: int, change: int) -> State:
+        first, end = self._first[unit], self._end[unit]
+        values = list(state)
+        values[unit] += change
+        if end - first > 1:
+            values[first:end] = sorted(values[first:end], reverse=True)
+        return tuple(values)
+
+
+def _features(rule: Apart | Even | Together, codes: Column) -> list[Column]:
+    """What a rule knows of each row. The name of a domain matters only if another row shares it."""
+    shared = np.bincount(codes + 1)[codes + 1] > 1
+    features = [np.where(shared | (codes < 0), codes, -2)]
+    if isinstance(rule, Even):
+        features += [np.append(values, 0)[codes] for values in (rule.counts, rule.lift, rule.binding)]
+    return features

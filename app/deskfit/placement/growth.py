@@ -1,0 +1,185 @@
+"""Nodes that are not there yet. Each zone of a pool becomes one more row, which stands for all its future nodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.fleet.bits import Column, Mask, grown
+from deskfit.model.names import HOSTNAME, ZONE
+from deskfit.model.pools import Pool
+from deskfit.model.selectors import NodeTerm, Requirement, Selector, by_key
+from deskfit.model.storage import LEGACY_TOPOLOGY
+from deskfit.model.taints import tolerated
+from deskfit.placement.budget import Budget
+from deskfit.placement.counting import at_most
+from deskfit.placement.problem import HOST_PORT, UNLIMITED, Apart, Even, Problem, Together
+from deskfit.placement.survey import Survey, union
+
+_ANYWHERE = (NodeTerm((Requirement(HOSTNAME, "Exists"),)),)
+
+
+class Offer(NamedTuple):
+    """Future nodes of one pool, in one zone if its zones are known."""
+
+    pool: Pool
+    zone: str | None
+    room: int  # replicas on one node
+
+    def value(self, key: str) -> str | None:
+        return self.zone if key == ZONE and self.zone else self.pool.labels.get(key)
+
+    def has(self, key: str) -> bool:
+        return key == HOST_PORT or self.pool.could_have(key, [Requirement(key, "Exists")])
+
+    def unnamed(self, key: str) -> bool:
+        """The nodes have the key, with values that are not known: at best, each is a domain of its own."""
+        return self.value(key) is None and self.has(key)
+
+    @property
+    def nodes(self) -> int:
+        return UNLIMITED if self.pool.max_nodes is None else self.pool.max_nodes
+
+
+def offers(survey: Survey) -> list[Offer]:
+    """The future nodes that meet the pod's node rules. One that cannot take the pod has no room."""
+    found = []
+    nodes, pod = survey.world.fleet.nodes, survey.pod
+    for pool in survey.world.fleet.pools.values() if not pod.node_name else ():
+        # Present members may show labels and devices that the declaration leaves out.
+        members = nodes.matching(pool.members) & survey.attracted
+        proven = int(survey.room[nodes.mask(members & ~survey.tainted)].max(initial=0))
+        for zone in pool.zones or (None,):
+            in_zone = (Requirement(ZONE, "In", (zone,)),) if zone else ()
+            if _could_meet(pool, (*in_zone, *pod.node_selector), pod.node_terms, survey if members else None):
+                room = max(proven, _room(pool, survey)) if _reaches_volumes(pool, in_zone, survey) else 0
+                found.append(Offer(pool, zone, room))
+    return found
+
+
+def _could_meet(pool: Pool, always: Selector, terms: tuple[NodeTerm, ...] | None, seen: Survey | None = None) -> bool:
+    def possible(key: str, wanted: list[Requirement]) -> bool:
+        if pool.could_have(key, wanted):
+            return True
+        if seen is None or key == ZONE:
+            return False
+        nodes = seen.world.fleet.nodes
+        return bool(nodes.matching((*pool.members, *wanted)))
+
+    return any(
+        bool(term.labels or term.names)
+        and all(rule.operator == "NotIn" for rule in term.names)
+        and not any(rule.key == HOSTNAME and rule.operator == "In" for rule in always + term.labels)
+        and all(possible(key, wanted) for key, wanted in by_key(always + term.labels).items())
+        for term in terms or _ANYWHERE
+    )
+
+
+def _reaches_volumes(pool: Pool, in_zone: Selector, survey: Survey) -> bool:
+    def in_pool_terms(rules: Selector) -> Selector:
+        # Storage drivers publish the zone under keys of their own, which no pool declares.
+        zoned = (rule._replace(key=ZONE) if rule.key.endswith("/zone") else rule for rule in rules)
+        renamed = (rule._replace(key=LEGACY_TOPOLOGY.get(rule.key, rule.key)) for rule in zoned)
+        return tuple(rule for rule in renamed if rule.key in (ZONE, HOSTNAME) or rule.key in pool.labels)
+
+    always = (*in_zone, *in_pool_terms(tuple(rule for rules in survey.ties.zones.values() for rule in rules)))
+    places = [
+        tuple(NodeTerm(in_pool_terms(term.labels) + _ANYWHERE[0].labels, term.names) for term in terms)
+        for terms in survey.ties.places.values()
+    ]
+    return all(_could_meet(pool, always, terms) for terms in places or [_ANYWHERE])
+
+
+def _room(pool: Pool, survey: Survey) -> int:
+    pod = survey.pod
+    if any(t.blocks and not survey.world.passes(t) and not tolerated(t, pod.tolerations) for t in pool.taints):
+        return 0
+    if pool.allocatable is None:
+        return UNLIMITED
+    # A declaration that omits cpu or memory says nothing about it; one that omits a device has none.
+    return min(
+        pool.allocatable[name] // amount if name in pool.allocatable else 0 if "/" in name else UNLIMITED
+        for name, amount in (*pod.requests.items(), ("pods", 1))
+    )
+
+
+def at_most_grown(survey: Survey, found: list[Offer], wanted: int, budget: Budget) -> int:
+    """An upper bound with every pool at its best size and shape."""
+    best = 0
+    for problem in survey.problems():
+        in_zones = at_most(_extended(problem, survey, found), wanted, budget)
+        best = max(best, min(in_zones, _pool_totals(problem, survey, found, wanted, budget)))
+    return best
+
+
+def _per_node(offer: Offer, survey: Survey) -> int:
+    pod = survey.pod
+    if not all(offer.has(rule.key) for rule in (*pod.hard_spreads, *pod.affinity)):
+        return 0
+    known_apart = (rule for rule in survey.apart if rule.key in (HOST_PORT, HOSTNAME) or offer.value(rule.key))
+    return min(offer.room, 1 if any(known_apart) else UNLIMITED)
+
+
+def _extended(problem: Problem, survey: Survey, found: list[Offer]) -> Problem:
+    nodes = survey.world.fleet.nodes
+
+    def codes(key: str, present: Column) -> Column:
+        domains = nodes.domains(key)
+        numbers: dict[str, int] = {}
+        added = [
+            -1
+            if (value := offer.value(key)) is None
+            else domains.code_of.get(value, numbers.setdefault(value, len(domains.names) + len(numbers)))
+            for offer in found
+        ]
+        return np.concatenate([present, np.array(added, np.int64)])
+
+    def together_codes(rule: Together) -> Column:
+        column = codes(rule.key, rule.codes)
+        return np.where(column < 0, np.arange(len(column)) + column.max() + 1, column)
+
+    together = [
+        rule for rule in problem.together if rule.key == HOSTNAME or not any(o.unnamed(rule.key) for o in found)
+    ]
+    on_one_node = any(rule.key == HOSTNAME for rule in together)
+    room = [
+        min(UNLIMITED, _per_node(offer, survey) * min(offer.nodes, 1 if on_one_node else UNLIMITED)) for offer in found
+    ]
+    even = []
+    for spreading in survey.spreadings:
+        if rule := spreading.rule:
+            column = codes(rule.key, rule.codes)
+            size = max(len(rule.counts), int(column.max()) + 1)
+            domains = len(np.unique(column[column >= 0])) + sum(o.nodes for o in found if o.unnamed(rule.key))
+            binding: Mask = grown(rule.binding, size)
+            too_few = domains < spreading.constraint.min_domains
+            if too_few and not spreading.constraint.honours_affinity:
+                too_few = False  # pools that the pod cannot use form domains too
+            even.append(
+                Even(rule.key, column, rule.skew, grown(rule.counts, size), grown(rule.lift, size), binding, too_few)
+            )
+    return Problem(
+        np.concatenate([problem.room, np.array(room, np.int64)]),
+        tuple(Apart(rule.key, codes(rule.key, rule.codes)) for rule in problem.apart),
+        tuple(even),
+        tuple(Together(rule.key, together_codes(rule)) for rule in together),
+    )
+
+
+def _pool_totals(problem: Problem, survey: Survey, found: list[Offer], wanted: int, budget: Budget) -> int:
+    """Each zone's row may take a whole pool, so the pools' sizes are applied here."""
+    nodes = survey.world.fleet.nodes
+    pools = {(offer.pool.kind, offer.pool.name): offer.pool for offer in found}.values()
+    members = [nodes.matching(pool.members) for pool in pools]
+    total = at_most(Problem(problem.room * ~nodes.mask(union(members)), problem.apart), wanted, budget)
+    for pool, bits in zip(pools, members, strict=True):
+        offer = max((offer for offer in found if offer.pool is pool), key=lambda offer: offer.room)
+        each = _per_node(offer, survey)
+        present = problem.room[nodes.mask(bits & nodes.present)]
+        if each == 1 and offer.room > 1:
+            present = np.minimum(present, 1)
+        # A member that is of no use may be replaced.
+        by_size = int(np.maximum(present, each).sum()) + max(0, offer.nodes - len(present)) * each
+        by_limits = [pool.limits[name] // amount for name, amount in survey.pod.requests.items() if name in pool.limits]
+        held = at_most(Problem(problem.room * nodes.mask(bits & nodes.present), problem.apart), wanted, budget)
+        total += max(held, min([by_size, *by_limits]))
+    return total

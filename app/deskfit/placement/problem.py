@@ -1,0 +1,98 @@
+"""Placing identical replicas, reduced to numbers: room on each row, and the rules that replicas impose on each other.
+
+A row is a node, or several nodes that no rule tells apart. In a column of domain codes, -1 exempts the row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.fleet.bits import Column, Mask
+
+# More than any replica count, and small enough to be summed over a fleet.
+UNLIMITED = 2**31
+HOST_PORT = "host port"
+
+
+class Apart(NamedTuple):
+    """At most one replica in a domain."""
+
+    key: str
+    codes: Column
+    per_node: bool = False
+
+
+class Even(NamedTuple):
+    """A hard spread constraint that counts the replicas themselves. All but `codes` are indexed by domain."""
+
+    key: str
+    codes: Column
+    skew: int
+    counts: Column  # matching pods that are there
+    lift: Column  # matching pods that may be there: they can raise the minimum, and never block
+    binding: Mask  # domains that hold the minimum down
+    too_few: bool  # fewer domains than minDomains, so the minimum stays 0
+
+    def minimum(self, added: Column | int = 0) -> int:
+        if self.too_few:
+            return 0
+        return int((self.counts + self.lift + added).min(where=self.binding, initial=UNLIMITED * 2))
+
+    def quotas(self, added: Column | int = 0) -> Column:
+        """How many more each domain takes before the minimum has to rise."""
+        return np.maximum(self.minimum(added) + self.skew - self.counts - added, 0)
+
+
+class Together(NamedTuple):
+    """Self affinity with no target yet: all replicas follow the first into its domain."""
+
+    key: str
+    codes: Column
+
+
+class Problem(NamedTuple):
+    room: Column
+    apart: tuple[Apart, ...] = ()
+    even: tuple[Even, ...] = ()
+    together: tuple[Together, ...] = ()
+
+    def take(self, rows: Column, room: Column | None = None) -> "Problem":
+        return Problem(
+            self.room[rows] if room is None else room,
+            tuple([Apart(rule.key, rule.codes[rows], rule.per_node) for rule in self.apart]),
+            tuple([rule._replace(codes=rule.codes[rows]) for rule in self.even]),
+            tuple([Together(rule.key, rule.codes[rows]) for rule in self.together]),
+        )
+
+    def usable(self) -> "Problem":
+        return self.take(np.flatnonzero(self.room > 0))
+
+    def open_rows(self, placed: Column | None = None) -> Mask:
+        """Where the next replica could go, once `placed` are on each row."""
+        is_open = self.room > (0 if placed is None else placed)
+        for even in self.even:
+            added = 0 if placed is None else totals(even.codes, placed, len(even.counts))
+            is_open &= np.append(even.quotas(added) > 0, True)[even.codes]
+        if placed is not None and placed.any():
+            for apart in self.apart:
+                is_open &= (apart.codes < 0) | ~np.isin(apart.codes, apart.codes[placed > 0])
+            for together in self.together:
+                is_open &= together.codes == together.codes[placed.argmax()]
+        return is_open
+
+
+def totals(codes: Column, amounts: Column, domains: int = 0) -> Column:
+    """The sum of the amounts in each domain."""
+    return np.bincount(codes + 1, amounts, domains + 1)[1:].astype(np.int64)
+
+
+def joint_codes(columns: list[Column], rows: int) -> Column:
+    """Numbers the distinct combinations of several columns, from 0."""
+    joint = np.zeros(rows, np.int64)
+    span = 1
+    for column in columns:
+        low, high = int(column.min(initial=0)), int(column.max(initial=0))
+        if span * (high - low + 1) >= 2**62:
+            joint, span = np.unique(joint, return_inverse=True)[1], rows
+        joint, span = joint * (high - low + 1) + (column - low), span * (high - low + 1)
+    return np.unique(joint, return_inverse=True)[1]

@@ -1,0 +1,54 @@
+"""Tries every order in which the scheduler could place the replicas."""
+
+from typing import NamedTuple
+
+from deskfit.fleet.bits import Mask
+from deskfit.model.findings import Bounds
+from deskfit.placement.board import MOST_UNITS, Board, State, watches
+from deskfit.placement.budget import Budget
+from deskfit.placement.problem import Problem
+
+
+class Batch(NamedTuple):
+    """Replicas that their volumes confine to the same rows."""
+
+    size: int
+    rows: Mask
+
+
+def narrow(problem: Problem, batches: list[Batch], known: Bounds, budget: Budget, *, in_order: bool = False) -> Bounds:
+    """The exact range, or `known` past the budget. With `in_order`, a replica that waits holds back all later ones."""
+    wanted = sum(batch.size for batch in batches)
+    rules = watches(problem)
+    traits = [batch.rows.astype("int64") for batch in batches]
+    board = Board(rules, [problem.room], traits, pods=min(wanted, known.at_most), merge=True)
+    if board.size > MOST_UNITS:
+        return known
+    checks, room = board.checks(rules), [board.amounts[0].tolist()]
+    allowed = [batch.rows[board.rows].tolist() for batch in batches]
+    start: tuple[State, State] = ((0,) * board.size, (0,) * len(batches))
+    seen, stack = {start}, [start]
+    fewest, most = wanted, 0
+    budget.begin()
+    while stack and not (fewest <= known.at_least and most >= known.at_most):
+        state, done = stack.pop()
+        placed = sum(done)
+        units = board.open_units(state, checks, room) if placed < known.at_most else []
+        if not budget.spend(board.size + len(units) * len(batches) * (1 + board.size // 50)):
+            return known
+        moves = 0
+        for index, batch in enumerate(batches):
+            if done[index] == batch.size:
+                continue
+            further = (*done[:index], done[index] + 1, *done[index + 1 :])
+            for unit in units:
+                if allowed[index][unit]:
+                    moves += 1
+                    if (following := (board.moved(state, unit, 1), further)) not in seen:
+                        seen.add(following)
+                        stack.append(following)
+            if in_order:
+                break
+        if not moves:
+            fewest, most = min(fewest, placed), max(most, placed)
+    return Bounds(fewest, most)

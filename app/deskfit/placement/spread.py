@@ -1,0 +1,102 @@
+"""Hard topology spread constraints. Mirrors PodTopologySpread."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits, Column, from_mask
+from deskfit.model.affinity import Spread
+from deskfit.model.pods import PodShape
+from deskfit.model.taints import Taint
+from deskfit.placement.node_rules import attracted
+from deskfit.placement.problem import Even
+from deskfit.placement.world import World
+
+
+class Spreading(NamedTuple):
+    constraint: Spread
+    unlabelled: Bits  # nodes that lack the key; unlike with anti-affinity, they fail
+    skewed: Bits  # nodes that fail for good, as the replicas do not count in this constraint
+    domains: int
+    rule: Even | None  # if the replicas do count
+
+
+def spreadings(world: World, pod: PodShape, taints: dict[Taint, Bits]) -> list[Spreading]:
+    constraints = pod.hard_spreads
+    if not constraints:
+        return []
+    nodes = world.fleet.nodes
+    # A node forms a domain only if it has the keys of all the hard constraints.
+    labelled = world.nodes
+    for constraint in constraints:
+        labelled &= nodes.having.get(constraint.key, 0)
+    lasting = passing = 0
+    for taint, bits in taints.items():
+        if world.nodes_recover and world.passes(taint):
+            passing |= bits
+        else:
+            lasting |= bits
+    found = []
+    for constraint in constraints:
+        possible, sure = labelled, labelled & ~_may_go(world)
+        if constraint.honours_affinity:
+            possible &= attracted(nodes, pod, hopeful=world.nodes_recover)
+            sure &= attracted(nodes, pod)
+        # By default tainted, cordoned and full nodes still form domains, and hold the minimum down.
+        if constraint.honours_taints:
+            possible &= ~lasting
+            sure &= ~lasting & ~passing
+        found.append(_tally(world, pod, constraint, possible, sure))
+    return found
+
+
+def _may_go(world: World) -> Bits:
+    """Nodes whose domain may disappear with them."""
+    if not world.nodes_recover:
+        return 0
+    nodes = world.fleet.nodes
+    bits = nodes.vanished
+    for taint, tainted in nodes.taints.items():
+        bits |= tainted if taint.leaving else 0
+    for pool in world.fleet.pools.values():
+        bits |= nodes.matching(pool.members)
+    return bits
+
+
+def _tally(world: World, pod: PodShape, constraint: Spread, possible: Bits, sure: Bits) -> Spreading:
+    nodes, pods = world.fleet.nodes, world.fleet.pods
+    domains = nodes.domains(constraint.key)
+    size = len(domains.names) + 1  # the last entry collects the nodes that do not count
+    codes = np.where(nodes.mask(possible), domains.codes, -1)
+    sure_codes = codes if sure == possible else np.where(nodes.mask(sure), domains.codes, -1)
+    binding = np.zeros(size, np.bool_)
+    binding[sure_codes] = True
+    binding = binding[:-1]
+    count = int(np.count_nonzero(binding if sure == possible else np.bincount(codes + 1, minlength=size)[1:]))
+
+    def per_domain(chosen: Column, among: Column) -> Column:
+        if not len(chosen):
+            return np.zeros(size - 1, np.int64)
+        return np.bincount(among[pods.node_of[chosen[~pods.terminating[chosen]]]] + 1, minlength=size)[1:]
+
+    there, maybe = world.split(pods.selected(constraint.selector or None, [pod.namespace]))
+    counts = per_domain(there, sure_codes)
+    lift = per_domain(maybe, codes)
+    if sure != possible:
+        lift += per_domain(there, codes) - counts
+    if world.targets_arrive and pod.affinity and _counts_targets(pod, constraint):
+        binding = np.zeros_like(binding)
+    rule = Even(constraint.key, codes, constraint.max_skew, counts, lift, binding, count < constraint.min_domains)
+    unlabelled = world.nodes & ~nodes.having.get(constraint.key, 0)
+    if constraint.counts(pod.labels):
+        return Spreading(constraint, unlabelled, 0, count, rule)
+    skewed = np.append(counts - rule.minimum() > constraint.max_skew, False)[domains.codes]
+    return Spreading(constraint, unlabelled, from_mask(skewed), count, None)
+
+
+def _counts_targets(pod: PodShape, constraint: Spread) -> bool:
+    """Whether an affinity target that arrives would count, and so raise the minimum wherever it lands."""
+    labels = {
+        rule.key: rule.values[0] for term in pod.affinity for rule in term.selector or () if rule.operator == "In"
+    }
+    return constraint.counts(labels) and not labels.items() <= pod.labels.items()
