@@ -1,0 +1,121 @@
+import asyncio
+import threading
+import time
+
+import pytest
+
+from deskfit.sources.live.gate import Busy, Gate
+
+
+def run(scenario):
+    async def main():
+        gate = Gate()
+        gate.open()
+        await asyncio.wait_for(scenario(gate), 60)
+
+    asyncio.run(main())
+
+
+async def occupy(gate):
+    """Starts a long read, and returns its task and the event that ends it."""
+    began, release = threading.Event(), threading.Event()
+    task = asyncio.create_task(gate.read(lambda: (began.set(), release.wait(60))))
+    await asyncio.to_thread(began.wait)
+    return task, release
+
+
+def test_writes_from_threads_are_applied_on_the_loop_in_order():
+    async def scenario(gate):
+        applied = []
+
+        def produce():
+            for number in range(2000):
+                gate.submit(lambda number=number: applied.append((number, threading.get_ident())))
+            gate.flush()
+
+        await asyncio.to_thread(produce)
+        assert applied == [(number, threading.get_ident()) for number in range(2000)]
+
+    run(scenario)
+
+
+def test_a_long_read_holds_writes_back_but_not_the_loop_and_the_next_read_sees_them():
+    async def scenario(gate):
+        applied = []
+        first, release = await occupy(gate)
+        second = asyncio.create_task(gate.read(lambda: list(applied)))
+        await asyncio.to_thread(gate.submit, lambda: applied.append("node"))
+        for _ in range(50):
+            await asyncio.sleep(0)
+        assert applied == []
+        release.set()
+        await first
+        assert await second == ["node"]
+
+    run(scenario)
+
+
+def test_a_cancelled_request_still_holds_writes_back_until_its_thread_ends():
+    async def scenario(gate):
+        task, release = await occupy(gate)
+        task.cancel()
+        write = asyncio.create_task(gate.write(release.is_set))
+        for _ in range(50):
+            await asyncio.sleep(0)
+        release.set()
+        assert await write is True
+
+    run(scenario)
+
+
+def test_a_producer_cannot_run_far_ahead_of_the_loop():
+    async def scenario(gate):
+        applied, leads = [], []
+
+        def produce():
+            for number in range(5000):
+                gate.submit(lambda: (time.sleep(0), applied.append(None)))
+                leads.append(number - len(applied))
+
+        await asyncio.to_thread(produce)
+        assert max(leads) <= 400
+
+    run(scenario)
+
+
+def test_other_work_runs_between_the_writes_of_a_backlog():
+    async def scenario(gate):
+        applied = []
+        for _ in range(100):
+            gate.submit(lambda: (time.sleep(0.001), applied.append(None)))
+        while not applied:
+            await asyncio.sleep(0)
+        assert len(applied) < 100
+
+    run(scenario)
+
+
+def test_a_failing_write_or_read_stops_nothing():
+    async def scenario(gate):
+        gate.submit(lambda: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await gate.write(lambda: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await gate.read(lambda: 1 / 0)
+        assert (await gate.write(lambda: 1), await gate.read(lambda: 2)) == (1, 2)
+
+    run(scenario)
+
+
+def test_a_read_that_would_wait_too_long_or_behind_too_many_is_turned_away():
+    async def scenario(gate):
+        task, release = await occupy(gate)
+        with pytest.raises(Busy):
+            await gate.read(int, patience=0.01)
+        queued = [asyncio.create_task(gate.read(int, patience=60)) for _ in range(20)]
+        await asyncio.sleep(0)
+        release.set()
+        results = await asyncio.gather(task, *queued, return_exceptions=True)
+        assert [type(result) for result in results[1:]] == [int] * 16 + [Busy] * 4
+
+    run(scenario)
