@@ -1,0 +1,95 @@
+"""What only the catalogue and the fleet can tell about a profile."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from deskfit.model.findings import Finding, Severity
+from deskfit.profiles.gpu import naming
+from deskfit.profiles.gpu.data import Card
+from deskfit.profiles.gpu.demand import objection
+from deskfit.profiles.gpu.devices import Device
+from deskfit.profiles.gpu.naming import REPLICATED, model_key
+
+if TYPE_CHECKING:
+    from deskfit.profiles.hardware import Hardware
+    from deskfit.profiles.schema import Gpu
+
+_AT = ("spec", "gpu")
+
+
+def check_gpu(hardware: Hardware, gpu: Gpu, shown: list[Device]) -> Iterator[Finding]:
+    """`shown` is what the fleet has. A device that will do outranks the catalogue."""
+    for field, models in (("models", gpu.models), ("preferredModels", gpu.preferred_models)):
+        for index, model in enumerate(models):
+            if not _cards(hardware, gpu, model) and not any(model_key(model) in device.names for device in shown):
+                yield _unknown(hardware, model, shown, (*_AT, field, index))
+    working = {name for device in shown if objection(gpu, device) is None for name in device.names}
+    misfits = [
+        (index, misfit)
+        for index, model in enumerate(gpu.models)
+        if model_key(model) not in working and (misfit := _misfit(gpu, model, _cards(hardware, gpu, model)))
+    ]
+    for index, (field, reason) in misfits:
+        if len(misfits) == len(gpu.models):
+            yield Finding("invalid-profile", Severity.ERROR, (*_AT, field), reason)
+        else:
+            yield Finding(
+                "invalid-profile", Severity.WARNING, (*_AT, "models", index), f"{reason}, so it is never used"
+            )
+    for index, model in enumerate(gpu.preferred_models):
+        if gpu.models and not any(_overlap(hardware, gpu, model, allowed) for allowed in gpu.models):
+            message = f"{model} is preferred, but is not among the allowed models"
+            yield Finding("invalid-profile", Severity.ERROR, (*_AT, "preferredModels", index), message)
+    if gpu.sharing == "time-slicing" and gpu.floor:
+        message = f"time-slicing does not enforce the share of {gpu.min_memory}: one desktop can take all of a card"
+        yield Finding("share-not-enforced", Severity.NOTE, (*_AT, "minMemory"), message)
+
+
+def _cards(hardware: Hardware, gpu: Gpu, model: str) -> list[Card]:
+    catalogue = hardware.catalogue
+    vgpu = naming.parse_vgpu(model.upper()) if gpu.sharing == "vgpu" else None
+    return catalogue.named(model) or (catalogue.behind_vgpu(vgpu.board) if vgpu else [])
+
+
+def _overlap(hardware: Hardware, gpu: Gpu, one: str, other: str) -> bool:
+    same = model_key(naming.without_build(one)) == model_key(naming.without_build(other))
+    return same or not set(_cards(hardware, gpu, one)).isdisjoint(_cards(hardware, gpu, other))
+
+
+def _unknown(hardware: Hardware, model: str, shown: list[Device], path: tuple[str | int, ...]) -> Finding:
+    names = {model_key(name): name for card in hardware.catalogue.cards for name in (card.family, card.name) if name}
+    names = {model_key(device.model): device.model for device in shown if device.model} | names
+    nearest = [names[key] for key in difflib.get_close_matches(model_key(model), names, 3, 0.5)]
+    advice = f"; nearest: {', '.join(nearest)}" if nearest else ""
+    message = f"neither the catalogue nor the fleet knows the GPU model {model}{advice}"
+    hint = "if the name is right, add the card under gpu.cards in the settings"
+    return Finding("unknown-gpu-model", Severity.WARNING, path, message, hints=(hint,))
+
+
+def _misfit(gpu: Gpu, model: str, cards: list[Card]) -> tuple[str, str] | None:
+    """The field and the reason, if no variant of a known model can meet the profile."""
+    reasons = [_card_misfit(gpu, model, card) for card in sorted(cards, key=lambda card: -card.memory)]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def _card_misfit(gpu: Gpu, model: str, card: Card) -> tuple[str, str] | None:
+    size = naming.format_size(card.memory)
+    if card.vendor != gpu.vendor:
+        return "vendor", f"{model} is made by {card.vendor}, not {gpu.vendor}"
+    if gpu.sharing == "mig" and not card.mig:
+        return "sharing", f"{model} has no MIG"
+    plain = [profile.partition("gb")[0] for profile in card.mig]
+    if gpu.slice and gpu.slice.partition("gb")[0].rpartition("c.")[2] not in plain:
+        return "migProfile", f"{model} has no slice {gpu.mig_profile}; it has {'gb, '.join(dict.fromkeys(plain))}gb"
+    if card.memory < gpu.floor:
+        return "minMemory", f"{model} has {size}, less than {gpu.min_memory}"
+    if gpu.sharing in REPLICATED and card.memory < 2 * gpu.floor:
+        return "minMemory", f"{model} has {size}, so even half of it is less than {gpu.min_memory}"
+    if gpu.graphics and not card.graphics:
+        return "graphics", f"{model} is a compute card and cannot render a desktop"
+    if gpu.encoder and not card.encoder:
+        return "encoder", f"{model} has no video encoder"
+    return None

@@ -1,0 +1,138 @@
+# The GPU catalogue. docs/platforms.md explains the fields, and how the settings add to it.
+# A MIG profile's size is the one in its name. vgpu holds the beginnings of the card's vGPU names.
+- {name: P4, memory: 8, spellings: {gfd: [Tesla-P4], gke: [nvidia-tesla-p4]}}
+- {name: P100, memory: 16, spellings: {gfd: [Tesla-P100-PCIE-16GB], gke: [nvidia-tesla-p100]}}
+- name: T4
+  memory: 16
+  vgpu: [GRID-T4]
+  spellings: {gfd: [Tesla-T4], gke: [nvidia-tesla-t4], karpenter: [t4], aks: [T4]}
+- {name: T4G, memory: 16, spellings: {gfd: [NVIDIA-T4G], karpenter: [t4g]}}
+- name: V100-16GB
+  family: V100
+  memory: 16
+  spellings:
+    {gfd: [Tesla-V100-SXM2-16GB, Tesla-V100-PCIE-16GB], gke: [nvidia-tesla-v100], karpenter: [v100], aks: [V100]}
+- name: V100-32GB
+  family: V100
+  memory: 32
+  spellings: {gfd: [Tesla-V100-SXM2-32GB, Tesla-V100-PCIE-32GB, Tesla-V100S-PCIE-32GB], karpenter: [v100], aks: [V100]}
+- {name: A2, memory: 16, vgpu: [NVIDIA-A2], spellings: {gfd: [NVIDIA-A2]}}
+- {name: A16, memory: 16, vgpu: [NVIDIA-A16], spellings: {gfd: [NVIDIA-A16]}}
+- {name: RTX-4000-Ada, memory: 20, spellings: {gfd: [NVIDIA-RTX-4000-Ada-Generation]}}
+- {name: A10, memory: 24, vgpu: [NVIDIA-A10], spellings: {gfd: [NVIDIA-A10], aks: [A10]}}
+- {name: A10G, memory: 24, vgpu: [NVIDIA-A10G], spellings: {gfd: [NVIDIA-A10G], karpenter: [a10g]}}
+- {name: L4, memory: 24, vgpu: [NVIDIA-L4], spellings: {gfd: [NVIDIA-L4], gke: [nvidia-l4], karpenter: [l4]}}
+- {name: RTX-A5000, aliases: [A5000], memory: 24, vgpu: [NVIDIA-RTXA5000], spellings: {gfd: [NVIDIA-RTX-A5000]}}
+- {name: RTX-4090, memory: 24, spellings: {gfd: [NVIDIA-GeForce-RTX-4090]}}
+- name: RTX-PRO-4500
+  memory: 32
+  spellings: {gfd: [NVIDIA-RTX-PRO-4500-Blackwell], karpenter: [rtx-pro-4500]}
+- {name: A40, memory: 48, vgpu: [NVIDIA-A40], spellings: {gfd: [NVIDIA-A40]}}
+- {name: L40, memory: 48, vgpu: [NVIDIA-L40], spellings: {gfd: [NVIDIA-L40]}}
+- {name: L40S, memory: 48, vgpu: [NVIDIA-L40S], spellings: {gfd: [NVIDIA-L40S], karpenter: [l40s]}}
+- {name: RTX-A6000, aliases: [A6000], memory: 48, vgpu: [NVIDIA-RTXA6000], spellings: {gfd: [NVIDIA-RTX-A6000]}}
+- {name: RTX-6000-Ada, memory: 48, vgpu: [NVIDIA-RTX6000-Ada], spellings: {gfd: [NVIDIA-RTX-6000-Ada-Generation]}}
+- name: RTX-PRO-6000
+  aliases: [RTX-PRO-6000-Blackwell]
+  memory: 96
+  mig: [1g.24gb, 1g.24gb.gfx, 1g.24gb-me, 1g.24gb.me.all, 2g.48gb, 2g.48gb.gfx, 2g.48gb-me, 2g.48gb.me.all,
+        4g.96gb, 4g.96gb.gfx]
+  vgpu: [NVIDIA-RTX-Pro-6000-Blackwell-DC]
+  spellings:
+    gfd:
+      - NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition
+      - NVIDIA-RTX-PRO-6000-Blackwell-Workstation-Edition
+      - NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition
+    gke: [nvidia-rtx-pro-6000, nvidia-rtx-pro-6000-vws]
+    karpenter: [rtx-pro-server-6000]
+
+# Compute cards: no video encoder, and too little graphics hardware for a desktop.
+- name: A30
+  memory: 24
+  graphics: false
+  encoder: false
+  mig: [1g.6gb, 1g.6gb.me, 2g.12gb, 2g.12gb.me, 4g.24gb]
+  vgpu: [NVIDIA-A30]
+  spellings: {gfd: [NVIDIA-A30]}
+- name: A100-40GB
+  family: A100
+  memory: 40
+  graphics: false
+  encoder: false
+  mig: [1g.5gb, 1g.5gb.me, 1g.10gb, 2g.10gb, 3g.20gb, 4g.20gb, 7g.40gb]
+  vgpu: [GRID-A100, GRID-A100X]
+  spellings:
+    gfd: [NVIDIA-A100-SXM4-40GB, NVIDIA-A100-PCIE-40GB, A100-SXM4-40GB, A100-PCIE-40GB]
+    gke: [nvidia-tesla-a100]
+    karpenter: [a100]
+    aks: [A100]
+- name: A100-80GB
+  family: A100
+  memory: 80
+  graphics: false
+  encoder: false
+  mig: &eighty [1g.10gb, 1g.10gb.me, 1g.20gb, 2g.20gb, 3g.40gb, 4g.40gb, 7g.80gb]
+  vgpu: [GRID-A100D, GRID-A100DX]
+  spellings:
+    {gfd: [NVIDIA-A100-SXM4-80GB, NVIDIA-A100-80GB-PCIe], gke: [nvidia-a100-80gb], karpenter: [a100], aks: [A100]}
+- name: H100-80GB
+  family: H100
+  memory: 80
+  graphics: false
+  encoder: false
+  mig: *eighty
+  vgpu: [NVIDIA-H100, NVIDIA-H100XM]
+  spellings:
+    gfd: [NVIDIA-H100-80GB-HBM3, NVIDIA-H100-PCIe]
+    gke: [nvidia-h100-80gb, nvidia-h100-mega-80gb]
+    karpenter: [h100]
+    aks: [H100]
+- name: H100-NVL
+  family: H100
+  memory: 94
+  graphics: false
+  encoder: false
+  mig: [1g.12gb, 1g.12gb.me, 1g.24gb, 2g.24gb, 3g.47gb, 4g.47gb, 7g.94gb]
+  vgpu: [NVIDIA-H100L]
+  spellings: {gfd: [NVIDIA-H100-NVL], aks: [H100]}
+- name: H200
+  memory: 141
+  graphics: false
+  encoder: false
+  mig: [1g.18gb, 1g.18gb.me, 1g.35gb, 2g.35gb, 3g.71gb, 4g.71gb, 7g.141gb]
+  vgpu: [NVIDIA-H200, NVIDIA-H200X]
+  spellings: {gfd: [NVIDIA-H200, NVIDIA-H200-NVL], gke: [nvidia-h200-141gb], karpenter: [h200], aks: [H200]}
+- name: B200
+  memory: 180
+  graphics: false
+  encoder: false
+  mig: [1g.23gb, 1g.23gb.me, 1g.45gb, 2g.45gb, 3g.90gb, 4g.90gb, 7g.180gb]
+  vgpu: [NVIDIA-B200X]
+  spellings: {gfd: [NVIDIA-B200], gke: [nvidia-b200], karpenter: [b200]}
+- name: GB200
+  memory: 186
+  graphics: false
+  encoder: false
+  mig: [1g.23gb, 1g.24gb, 1g.47gb, 2g.47gb, 3g.93gb, 4g.93gb, 7g.186gb]
+  spellings: {gfd: [NVIDIA-GB200], gke: [nvidia-gb200]}
+- {name: GB300, memory: 278, graphics: false, encoder: false, spellings: {gfd: [NVIDIA-GB300], gke: [nvidia-gb300]}}
+
+- {name: PRO-V520, aliases: [V520], vendor: amd, memory: 8, spellings: {karpenter: [radeon-pro-v520]}}
+- {name: PRO-W7800, aliases: [W7800], vendor: amd, memory: 32, spellings: {amd: [AMD_Radeon_PRO_W7800]}}
+- {name: PRO-W7900, aliases: [W7900], vendor: amd, memory: 48, spellings: {amd: [AMD_Radeon_PRO_W7900]}}
+- {name: MI25, vendor: amd, memory: 16, graphics: false, encoder: false, spellings: {amd: [Radeon_Instinct_MI25]}}
+- {name: MI210, vendor: amd, memory: 64, graphics: false, encoder: false, spellings: {amd: [AMD_Instinct_MI210]}}
+# One board shows as two devices of 64 GB.
+- name: MI250
+  aliases: [MI250X, MI250X-MI250]
+  vendor: amd
+  memory: 64
+  graphics: false
+  encoder: false
+  spellings: {amd: [AMD_Instinct_MI250, AMD_Instinct_MI250X]}
+- name: MI300X
+  vendor: amd
+  memory: 192
+  graphics: false
+  encoder: false
+  spellings: {amd: [AMD_Instinct_MI300X_OAM, AMD_Instinct_MI300X_VF, AMD_Instinct_MI300X]}

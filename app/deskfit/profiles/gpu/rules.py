@@ -1,0 +1,96 @@
+"""Node rules that every term shares: the marks of other sharing modes to keep off, and the driver floor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from deskfit.model.fields import Json
+from deskfit.model.selectors import Requirement, Selector
+from deskfit.profiles.gpu import naming
+from deskfit.profiles.gpu.data import GFD, Scheme
+from deskfit.profiles.gpu.naming import REPLICATED, SLICE_PREFIX
+
+if TYPE_CHECKING:
+    from deskfit.profiles.hardware import Hardware
+    from deskfit.profiles.schema import Gpu
+
+# Old labels show sharing only by the number of replicas. Lt would demand the label, which a future node lacks,
+# so the usual numbers are listed; the fleet adds any other.
+_USUAL_REPLICAS = ("2", "3", "4", "5", "6", "7", "8", "10", "12", "16")
+
+
+def one_of(key: str, values: Iterable[str]) -> Requirement:
+    """Any value, if none is given."""
+    listed = tuple(dict.fromkeys(values))
+    return Requirement(key, "In" if listed else "Exists", listed)
+
+
+def none_of(key: str, values: Iterable[str]) -> Requirement:
+    listed = tuple(dict.fromkeys(values))
+    return Requirement(key, "NotIn" if listed else "DoesNotExist", listed)
+
+
+def at_least(key: str, least: int) -> Requirement:
+    return Requirement(key, "Gt", (str(max(least, 1) - 1),))
+
+
+def at_most(key: str, most: int) -> Requirement:
+    return Requirement(key, "Lt", (str(most + 1),))
+
+
+def guards(hardware: Hardware, gpu: Gpu, resource: str, scheme: Scheme | None = None) -> Selector:
+    """None of these demands a label, so none blocks a scale-up."""
+    if profile := naming.slice_of(resource):
+        name = SLICE_PREFIX + profile
+        return none_of(f"{name}.sharing-strategy", REPLICATED), none_of(f"{name}.replicas", _USUAL_REPLICAS)
+    foreign = [other for other in hardware.marking if scheme and scheme.cloud and other.cloud and other is not scheme]
+    sources = [other for other in hardware.marking if gpu.vendor in other.vendors and other not in foreign]
+    return tidy(rule for source in sources for rule in _other_modes(source, gpu.sharing))
+
+
+def _other_modes(scheme: Scheme, sharing: str) -> Iterator[Requirement]:
+    for mode, marks in scheme.marks.items():
+        # Cards that a cloud partitions look merely "partitioned" to GPU Feature Discovery.
+        if mode != sharing and (mode != "partitioned" or sharing == "exclusive"):
+            yield from (none_of(key, values) for key, values in marks.items())
+    if scheme.replicas and sharing not in REPLICATED and (scheme.name == GFD or "time-slicing" not in scheme.marks):
+        yield none_of(scheme.replicas, _USUAL_REPLICAS)
+
+
+def driver_rule(hardware: Hardware, gpu: Gpu, key: str | None) -> Selector:
+    """The floor on a driver label; with no key, the rule for nodes that publish no version."""
+    if not gpu.min_driver:
+        return ()
+    return (at_least(key, gpu.min_driver) if key else none_of(hardware.marking[0].driver[0], ()),)
+
+
+def tidy(rules: Iterable[Requirement]) -> Selector:
+    """The same meaning in fewer rules: one NotIn a key, and none beside a list of allowed values."""
+    rules = list(dict.fromkeys(rules))
+    kept: dict[tuple[str, ...], Requirement] = {}
+    for rule in rules:
+        allowed = [other for other in rules if other.key == rule.key and other.operator == "In"]
+        if rule.operator != "In" and any(all(map(rule.accepts, other.values)) for other in allowed):
+            continue
+        if rule.operator != "NotIn":
+            kept[(rule.key, rule.operator, *rule.values)] = rule
+        else:
+            earlier = kept.get((rule.key,))
+            kept[(rule.key,)] = none_of(rule.key, (*earlier.values, *rule.values)) if earlier else rule
+    return tuple(kept.values())
+
+
+def implies(term: Selector, wanted: Selector) -> bool:
+    """Whether every node that meets the term meets `wanted`, as far as single rules show it."""
+    return all(any(_narrows(rule, other) for rule in term if rule.key == other.key) for other in wanted)
+
+
+def _narrows(rule: Requirement, other: Requirement) -> bool:
+    if rule.operator == "In":
+        return all(map(other.accepts, rule.values))
+    return rule == other or (rule.operator == other.operator == "NotIn" and set(other.values) <= set(rule.values))
+
+
+def expressions(term: Selector) -> list[Json]:
+    return [{"key": key, "operator": op, **({"values": list(values)} if values else {})} for key, op, values in term]

@@ -1,0 +1,163 @@
+"""Everything that deskfit knows about GPUs: the catalogue, the label schemes and the settings' additions."""
+
+from functools import cached_property
+
+from deskfit.model.fields import Json, Labels
+from deskfit.model.nodes import Node, Outlook
+from deskfit.profiles.gpu import naming
+from deskfit.profiles.gpu.catalogue import Catalogue
+from deskfit.profiles.gpu.data import GFD, Scheme, shipped, snake_keys
+from deskfit.profiles.gpu.devices import (
+    ENCODERS,
+    MIG_CAPABLE,
+    PCI_CLASS,
+    SLICE_ATTRIBUTES,
+    Device,
+    Reader,
+    marked,
+    number,
+    values_of,
+)
+from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE, RENAMED, REPLICATED, SLICE_PREFIX
+
+_HAMI = "HAMi's scheduler shares it out, and nodes do not list it"
+_UNMODELLED = {
+    "nvidia.com/gpumem": _HAMI,
+    "nvidia.com/gpumem-percentage": _HAMI,
+    "nvidia.com/gpucores": _HAMI,
+    "nvidia.com/priority": _HAMI,
+    "aliyun.com/gpu-mem": "a scheduler extension shares it out card by card",
+    "aliyun.com/gpu-core.percentage": "a scheduler extension shares it out card by card",
+}
+# For a starting node whose labels give no number. Too few would make "impossible" of what only waits.
+_MOST_CARDS = 16
+_MOST_SLICES = 7
+_MOST_REPLICAS = 48
+_MIG_STATE = "nvidia.com/mig.config.state"
+
+
+class Hardware:
+    def __init__(self, settings: Json | None = None) -> None:
+        """Takes the `gpu` section of the settings. Raises InvalidObject."""
+        self._settings: Json = {}
+        if settings:
+            from deskfit.profiles.gpu.settings import parse_gpu_settings
+
+            self._settings = parse_gpu_settings(settings)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self._settings.get("cards", ()))
+
+    @cached_property
+    def _all_schemes(self) -> list[Scheme]:
+        entries = [*shipped("schemes"), *self._settings.get("customSchemes", ())]
+        return [Scheme(**snake_keys(entry)) for entry in entries]
+
+    @cached_property
+    def schemes(self) -> list[Scheme]:
+        """Those in use."""
+        named = self._settings.get("schemes")
+        return [scheme for scheme in self._all_schemes if not named or scheme.name in named]
+
+    @cached_property
+    def marking(self) -> list[Scheme]:
+        """The schemes whose marks of sharing count. GPU Feature Discovery can run anywhere, so its marks always do."""
+        return [scheme for scheme in self._all_schemes if scheme.name == GFD or scheme in self.schemes]
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.catalogue, self.schemes, self.marking)
+
+    @cached_property
+    def _read_keys(self) -> frozenset[str]:
+        keys = {PCI_CLASS, MIG_CAPABLE, ENCODERS}
+        for scheme in self.marking:
+            keys.update((scheme.model, scheme.memory, scheme.replicas, scheme.mig_profile), scheme.driver)
+            keys.update(*scheme.marks.values())
+        return frozenset(keys - {""})
+
+    @cached_property
+    def _key_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{key}." for s in self.schemes if s.value_in_key for key in (s.model, s.memory) if key)
+
+    def read(self, labels: Labels, resource: str) -> Device:
+        """What one unit of a resource is on a node with these labels."""
+        return self._reader.read(labels, resource)
+
+    def reads(self, key: str) -> bool:
+        """Whether a label can change what `read` answers."""
+        is_slice_label = key.startswith(SLICE_PREFIX) and key.endswith(SLICE_ATTRIBUTES)
+        return is_slice_label or key in self._read_keys or key.startswith(self._key_prefixes)
+
+    def is_gpu_resource(self, name: str) -> bool:
+        return naming.vendor_of(name) is not None
+
+    def is_gpu_label(self, key: str) -> bool:
+        """Whether a label tells a GPU's model, memory or vendor."""
+        if key.startswith(self._key_prefixes) or (
+            key.startswith(SLICE_PREFIX) and key.endswith((".product", ".memory"))
+        ):
+            return True
+        return any(key in (s.model, s.memory, s.vendor, *s.present) for s in self._all_schemes) and bool(key)
+
+    def unmodelled(self, resource: str) -> str | None:
+        """Why nothing can be said about a pod that asks for this resource."""
+        return _UNMODELLED.get(resource)
+
+    def describe(self, node: Node) -> list[Device]:
+        """A device for each GPU resource that the node offers. While its driver starts they have a count of 0."""
+        amounts = self._offered(node) or dict.fromkeys(self.expected(node.labels), 0)
+        return [self.read(node.labels, name)._replace(count=count) for name, count in sorted(amounts.items())]
+
+    def foresee(self, node: Node) -> Outlook | None:
+        """What a GPU node may offer once its driver has started, or its cards are partitioned anew."""
+        repartitioning = node.labels.get(_MIG_STATE) in ("pending", "rebooting")
+        if (self._offered(node) and not repartitioning) or not (expected := self.expected(node.labels)):
+            return None
+        named = any(values_of(s, key, node.labels) for s in self.schemes for key in (s.model, s.memory))
+        if named and not repartitioning:
+            # Capacity outlasts a restart of the device plugin, and is exact.
+            return Outlook({name: node.capacity.get(name) or count for name, count in expected.items()})
+        return Outlook(expected, tuple({name.partition("/")[0] + "/" for name in expected}))
+
+    def expected(self, labels: Labels) -> dict[str, int]:
+        """The GPU resources that these labels promise, at most."""
+        vendor = self._vendor(labels)
+        if vendor is None:
+            return {}
+        expected = dict(self._expected_slices(labels))
+        resource = DEFAULT_RESOURCE[vendor]
+        device = self.read(labels, resource)
+        count = number(labels, *(scheme.count for scheme in self.schemes))
+        if count is None:
+            count = _MOST_CARDS * (_MOST_SLICES if device.slice else 1)
+        if device.sharing != "partitioned" and count > 0:
+            gfd = self.marking[0]
+            product = labels.get(gfd.model)
+            if product and (number(labels, gfd.replicas) or 1) > 1 and not naming.parse_product(product).shared:
+                resource += RENAMED
+            expected[resource] = count * (device.replicas or _MOST_REPLICAS)
+        return expected
+
+    def _offered(self, node: Node) -> dict[str, int]:
+        return {name: count for name, count in node.allocatable.items() if count and self.is_gpu_resource(name)}
+
+    def _vendor(self, labels: Labels) -> str | None:
+        for scheme in self.schemes:
+            named = any(values_of(scheme, key, labels) for key in (scheme.model, scheme.memory))
+            if named or marked(scheme.present, labels):
+                vendor = labels.get(scheme.vendor, scheme.vendors[0])
+                return vendor if vendor in DEFAULT_RESOURCE else None
+        return None
+
+    def _expected_slices(self, labels: Labels) -> list[tuple[str, int]]:
+        slices = []
+        for key in labels:
+            if key.startswith(SLICE_PREFIX) and key.endswith(".count") and (count := number(labels, key)):
+                name = key.removesuffix(".count")
+                replicas = number(labels, f"{name}.replicas") or 1
+                shared = replicas > 1 or labels.get(f"{name}.sharing-strategy") in REPLICATED
+                renamed = shared and not labels.get(f"{name}.product", "").endswith("-SHARED")
+                slices.append((name + RENAMED * renamed, count * replicas))
+        return slices

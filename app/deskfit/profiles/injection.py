@@ -1,0 +1,210 @@
+"""Turns a profile into a patch for one Pod. The thinking is done once, in the plan; this only merges."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from deskfit.fleet.bits import Bits
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import Json, Labels, get_labels, get_map, get_str
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import APPLIED_ANNOTATION, GROUP_LABEL, NAMESPACE_NAME, PROFILE_LABEL
+from deskfit.model.selectors import matches
+from deskfit.profiles import containers, record
+from deskfit.profiles.apart import keep_apart
+from deskfit.profiles.containers import Conflict, Container
+from deskfit.profiles.draft import Draft
+from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.merging import Merger
+from deskfit.profiles.networks import NETWORKS_ANNOTATION, merge_networks
+from deskfit.profiles.plans import Planner, network_resources
+from deskfit.profiles.record import Record, read_record, write_record
+
+if TYPE_CHECKING:
+    from deskfit.profiles.schema import DesktopProfile
+
+_SPEC = ("spec",)
+_LABELS = ("metadata", "labels")
+_ANNOTATIONS = ("metadata", "annotations")
+_PROFILE_PATH = (*_LABELS, PROFILE_LABEL)
+
+
+class Injection(NamedTuple):
+    pod: Json  # shares parts with the given Pod and with other results: copy it before writing to it
+    patch: list[Json]
+    findings: tuple[Finding, ...]
+
+
+def applied_profile(annotation: str) -> tuple[str, str] | None:
+    """The profile's name and digest, from the value of deskfit.io/applied."""
+    found = read_record(annotation)
+    return (found.profile, found.digest) if found else None
+
+
+class Injector:
+    def __init__(self, hardware: Hardware, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._planner = Planner(hardware, fleet)
+
+    def inject(self, pod: Json, profile: DesktopProfile, namespace: str) -> Injection:
+        """A refused Pod comes back unchanged. Raises InvalidObject for a malformed one."""
+        findings = self._findings(profile, namespace)
+        try:
+            draft = self._apply(pod, profile, namespace, findings)
+        except Conflict as conflict:
+            findings.append(Finding("profile-conflict", Severity.ERROR, conflict.path, str(conflict)))
+            return Injection(pod, [], tuple(findings))
+        return Injection(draft.pod if draft.patch else pod, draft.patch, tuple(findings))
+
+    def restore(self, pod: Json, old_pod: Json) -> list[Json]:
+        """The patch for an update of a Pod whose manifest lacks just what was injected."""
+        return record.restore(pod, old_pod)
+
+    def check(self, profile: DesktopProfile) -> list[Finding]:
+        """Contradictions with the catalogue, and models that nobody knows. Paths are relative to the profile."""
+        return list(self._planner.findings(profile))
+
+    def resource(self, profile: DesktopProfile) -> str:
+        """The GPU resource that a Pod with no request of its own gets; empty if the profile has no GPU section."""
+        return self._planner.resource(profile)
+
+    def exclusions(self, profile: DesktopProfile, resource: str = "") -> list[tuple[str, Bits]]:
+        """Disjoint sets of the nodes that the GPU section rules out, each with a phrase that follows a count."""
+        return self._planner.exclusions(profile, resource or self.resource(profile))
+
+    def _findings(self, profile: DesktopProfile, namespace: str) -> list[Finding]:
+        findings = [
+            replace(finding, path=_PROFILE_PATH, message=f"profile {profile.name}: {finding.message}")
+            for finding in self._planner.findings(profile)
+            # A model that is never used is the business of the profile's author alone.
+            if finding.rule != "invalid-profile" or finding.severity is Severity.ERROR
+        ]
+        allowed = profile.spec.namespace_selector
+        if allowed and not matches(allowed.selector, labels := self._fleet.namespace_labels(namespace)):
+            wanted = ", ".join(str(rule) for rule in allowed.selector if rule.key != NAMESPACE_NAME)
+            by_name = tuple(rule for rule in allowed.selector if rule.key == NAMESPACE_NAME)
+            if not matches(by_name, labels):
+                message, severity = f"namespace {namespace} may not use profile {profile.name}", Severity.ERROR
+            elif namespace in self._fleet.namespaces:
+                message = f"namespace {namespace} may not use profile {profile.name}, which needs the labels {wanted}"
+                severity = Severity.ERROR
+            else:
+                message = (
+                    f"profile {profile.name} needs the namespace labels {wanted}; those of {namespace} are unknown"
+                )
+                severity = Severity.WARNING
+            rule = "profile-not-allowed" if severity is Severity.ERROR else "unchecked"
+            findings.append(Finding(rule, severity, _PROFILE_PATH, message))
+        return findings
+
+    def _apply(self, pod: Json, profile: DesktopProfile, namespace: str, findings: list[Finding]) -> Draft:
+        metadata, spec = get_map(pod, "metadata", ()), get_map(pod, "spec", ())
+        labels = get_labels(metadata, "labels", ("metadata",))
+        annotations = get_labels(metadata, "annotations", ("metadata",))
+        earlier = read_record(annotations.get(APPLIED_ANNOTATION, ""))
+        if earlier and earlier[:2] != (profile.name, profile.digest):
+            earlier = None
+        draft = Draft(pod)
+        each = containers.read_containers(spec)
+        if labels.get("kubevirt.io") == "virt-launcher":
+            # The VM's own devices and networks become requests; more of them would not reach the guest.
+            desktop, resource = "", (earlier and earlier.resource) or self.resource(profile)
+        else:
+            container, resource = self._equip(draft, each, annotations, profile, earlier)
+            containers.add_defaults(draft, spec, container, profile)
+            if profile.spec.networks:
+                _attach(draft, each, annotations, profile, namespace)
+            desktop = container.name
+
+        merger, plan = Merger(draft, spec), self._planner.plan(profile, resource)
+        narrowed = merger.narrow(plan, profile.name, seen_before=earlier is not None)
+        if narrowed or not earlier or not profile.spec.gpu:
+            merger.extend("preferredNodes", plan.preferred_nodes)
+        else:
+            # The preferences among GPUs follow the fleet, and the first pass has given its own.
+            merger.extend(
+                "preferredNodes", plan.preferred_nodes[len(plan.preferred_nodes) - len(profile.spec.nodes.preferred) :]
+            )
+        merger.extend("tolerations", plan.tolerations)
+        merger.extend("requiredNear", plan.required_near)
+        merger.extend("preferredNear", plan.preferred_near)
+        if profile.spec.ha.key or profile.spec.ha.preferred_key:
+            findings += _separate(draft, merger, pod, labels, profile)
+        _add_settings(draft, spec, annotations, profile)
+        if draft.patch or not earlier:
+            own = dict(earlier.own) | merger.own if earlier and not narrowed else merger.own
+            applied = Record(profile.name, profile.digest, desktop, resource, tuple(own.items()))
+            draft.set(_ANNOTATIONS, APPLIED_ANNOTATION, write_record(applied))
+        return draft
+
+    def _equip(
+        self, draft: Draft, each: list[Container], annotations: Labels, profile: DesktopProfile, earlier: Record | None
+    ) -> tuple[Container, str]:
+        """Gives the desktop's container its GPU, unless the Pod asks for a fitting one already."""
+        gpu = profile.spec.gpu
+        asked = containers.gpu_requests(each, gpu) if gpu else []
+        asking = [container for container, _, _ in asked if container.stays]
+        desktop = containers.desktop_container(each, annotations, asking, earlier.container if earlier else "")
+        if gpu is None:
+            return desktop, ""
+        if asked:
+            containers.check_requests(asked, desktop, profile, gpu)
+        resource = asked[0][1] if asked else self.resource(profile)
+        if not asking:
+            containers.add_device(draft, desktop, resource, gpu.count, profile)
+        return desktop, resource
+
+
+def _attach(draft: Draft, each: list[Container], annotations: Labels, profile: DesktopProfile, namespace: str) -> None:
+    own = annotations.get(NETWORKS_ANNOTATION, "")
+    if (merged := merge_networks(own, profile.spec.networks, namespace)) != own:
+        draft.set(_ANNOTATIONS, NETWORKS_ANNOTATION, merged)
+    for name, count in network_resources(profile.spec).items():
+        missing = count - sum(
+            container.amount(name) for container in each if container.stays and container.mentions(name)
+        )
+        if missing > 0:
+            # The first container is where network-resources-injector looks, so that it does not add its own.
+            containers.add_device(draft, each[0], name, count if each[0].mentions(name) else missing, profile)
+
+
+def _separate(draft: Draft, merger: Merger, pod: Json, labels: Labels, profile: DesktopProfile) -> list[Finding]:
+    apart, findings = keep_apart(pod, get_map(pod, "metadata", ()), labels, profile), []
+    for key, value in apart.labels.items():
+        if not labels.get(key):
+            draft.set(_LABELS, key, value)
+    merger.extend("requiredApart", apart.required)
+    merger.extend("preferredApart", apart.preferred)
+    spread = apart.spread
+    for index, own in enumerate(merger.entries("spread") if spread else ()):
+        # The API server allows one constraint for each key and kind.
+        slot = own.get("topologyKey"), own.get("whenUnsatisfiable")
+        rival = next((rule for rule in spread if (rule["topologyKey"], rule["whenUnsatisfiable"]) == slot), own)
+        if rival != own:
+            spread = [rule for rule in spread if rule is not rival]
+            if slot[1] == "DoNotSchedule":
+                message = f"the pod's own spread over {slot[0]} takes the place of that of profile {profile.name}"
+                path = ("spec", "topologySpreadConstraints", index)
+                findings.append(Finding("profile-conflict", Severity.WARNING, path, message))
+    merger.extend("spread", spread)
+    if apart.alone:
+        message = f"this Pod is alone in its group, so the HA of profile {profile.name} has no effect"
+        hint = f"give the Pods that should stay apart the same {GROUP_LABEL} label"
+        findings.append(Finding("ha-without-group", Severity.WARNING, _LABELS, message, hints=(hint,)))
+    return findings
+
+
+def _add_settings(draft: Draft, spec: Json, annotations: Labels, profile: DesktopProfile) -> None:
+    wanted = profile.spec
+    for key, value in wanted.annotations.items():
+        if key not in annotations:
+            draft.set(_ANNOTATIONS, key, value)
+    if wanted.runtime_class_name and not get_str(spec, "runtimeClassName", _SPEC):
+        draft.set(_SPEC, "runtimeClassName", wanted.runtime_class_name)
+    if wanted.priority_class_name and not get_str(spec, "priorityClassName", _SPEC):
+        draft.set(_SPEC, "priorityClassName", wanted.priority_class_name)
+        # The API server has filled these in for a Pod with no class, and refuses them beside one.
+        for key in ("priority", "preemptionPolicy"):
+            if key in spec:
+                draft.remove(_SPEC, key)

@@ -1,0 +1,89 @@
+"""Merges a plan's rules into a Pod's own. Node rules only ever narrow."""
+
+from deskfit.model.fields import InvalidObject, Json, each_map, get_list, get_map
+from deskfit.model.names import REQUIRED
+from deskfit.model.pods import MAX_RULES
+from deskfit.model.selectors import parse_node_term
+from deskfit.profiles.containers import Conflict
+from deskfit.profiles.draft import Draft
+from deskfit.profiles.plans import Plan
+from deskfit.profiles.record import LISTS, rule_count
+
+
+class Merger:
+    __slots__ = ("_affinity", "_draft", "_spec", "own")
+
+    def __init__(self, draft: Draft, spec: Json) -> None:
+        self._draft, self._spec = draft, spec
+        self._affinity = get_map(spec, "affinity", ("spec",))
+        self.own: dict[str, int] = {}  # how much the Pod brought, of each list that was added to
+
+    def entries(self, name: str) -> list[Json]:
+        """One of the Pod's own lists."""
+        parent, key = LISTS[name]
+        holder = self._spec if len(parent) == 1 else self._affinity
+        for depth in range(2, len(parent)) if holder else ():
+            holder = get_map(holder, parent[depth], parent[:depth])
+        if key not in holder:
+            return []
+        entries = get_list(holder, key, parent)
+        for entry in entries:
+            if not isinstance(entry, dict):
+                return [entry for entry, _ in each_map(holder, key, parent)]
+        return entries
+
+    def extend(self, name: str, wanted: list[Json]) -> None:
+        if not wanted:
+            return
+        own = self.entries(name)
+        if not own:
+            self._draft.set(*LISTS[name], wanted)
+        elif missing := [entry for entry in wanted if entry not in own]:
+            self.own[name] = len(own)
+            self._draft.set(*LISTS[name], own + missing)
+
+    def narrow(self, plan: Plan, profile: str, *, seen_before: bool) -> bool:
+        """Whether anything had to be added. Terms are ORed, so each of the Pod's is joined with each of the plan's."""
+        if not plan.terms:
+            return False
+        parent, key = LISTS["requiredNodes"]
+        own = self.entries("requiredNodes")
+        if own == plan.terms:
+            return False
+        if not own:
+            if self._affinity and get_map(self._affinity, "nodeAffinity", parent[:2]).get(REQUIRED) is not None:
+                raise InvalidObject((*parent, key), "needs at least one term")
+            self._draft.set(parent, key, plan.terms)
+            return True
+        if len(own) > MAX_RULES:
+            raise InvalidObject((*parent, key), f"has {len(own)} node selector terms; the limit is {MAX_RULES}")
+        settled = [_is_settled(term, (*parent, key, index), plan, seen_before) for index, term in enumerate(own)]
+        if all(settled):
+            return False
+        count = sum(1 if done else len(plan.terms) for done in settled)
+        room = MAX_RULES - len(self.entries("preferredNodes")) - len(plan.preferred_nodes)
+        if count > room:
+            product = f"the pod's {len(own)} node selector terms times the {len(plan.terms)} of profile {profile}"
+            advice = "merge the pod's terms, or name the schemes in use in the settings"
+            raise Conflict((*parent, key), f"{product} make {count}, and the limit is {max(room, 0)}; {advice}")
+        terms: list[Json] = []
+        for term, done in zip(own, settled, strict=True):
+            terms += [term] if done else [_joined(term, other) for other in plan.terms]
+        self.own["requiredNodes"] = rule_count(own)
+        self._draft.set(parent, key, terms)
+        return True
+
+
+def _is_settled(term: Json, at: tuple[str | int, ...], plan: Plan, seen_before: bool) -> bool:
+    """The annotation alone proves nothing: it only allows for terms that another state of the fleet gave."""
+    rules = get_list(term, "matchExpressions", at)
+    if any(all(rule in rules for rule in other["matchExpressions"]) for other in plan.terms):
+        return True
+    labels, names = parse_node_term(term, at)
+    # An empty term matches no node, and would begin to match if anything were added to it.
+    return not (labels or names) or (seen_before and plan.vouches_for(labels))
+
+
+def _joined(term: Json, other: Json) -> Json:
+    own = term.get("matchExpressions") or []
+    return {**term, "matchExpressions": own + [rule for rule in other["matchExpressions"] if rule not in own]}

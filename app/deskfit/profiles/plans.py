@@ -1,0 +1,219 @@
+"""What a profile adds to any Pod, worked out once for each state of the fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from deskfit.fleet.bits import Bits
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import Json
+from deskfit.model.findings import Finding
+from deskfit.model.selectors import Requirement, Selector, by_key
+from deskfit.model.taints import Taint, get_tolerations, tolerated
+from deskfit.profiles.checks import check_gpu
+from deskfit.profiles.gpu import naming
+from deskfit.profiles.gpu.demand import objection, resource_objection
+from deskfit.profiles.gpu.devices import Device
+from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE, RENAMED
+from deskfit.profiles.gpu.preferences import Preference, preferences
+from deskfit.profiles.gpu.rules import expressions, implies
+from deskfit.profiles.gpu.survey import Signature, Survey
+from deskfit.profiles.gpu.tailoring import Tailor
+from deskfit.profiles.hardware import Hardware
+
+if TYPE_CHECKING:
+    from deskfit.profiles.schema import DesktopProfile, Gpu, ProfileSpec
+
+_Value = TypeVar("_Value")
+_REMEMBERED = 1024
+# For a profile that no known node can meet: an empty list of terms is not valid.
+_NOWHERE = (Requirement("deskfit.io/no-gpu-meets-the-profile", "Exists"),)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Pods share these objects, so nothing may write to them."""
+
+    terms: list[Json]
+    preferred_nodes: list[Json]
+    tolerations: list[Json]
+    required_near: list[Json]
+    preferred_near: list[Json]
+    # Whether a term is one that this profile gave under another state of the fleet.
+    vouches_for: Callable[[Selector], bool]
+
+
+def _remember(store: dict[Any, Any], key: object, make: Callable[[], _Value]) -> _Value:
+    found: _Value | None = store.get(key)
+    if found is None:
+        if len(store) >= _REMEMBERED:
+            store.clear()
+        found = store[key] = make()
+    return found
+
+
+class Planner:
+    def __init__(self, hardware: Hardware, fleet: Fleet) -> None:
+        self._hardware, self._fleet = hardware, fleet
+        self._current: tuple[int, dict[Any, Any]] = (-1, {})
+        # Most changes of a fleet leave its kinds of node alone, and the plans with them.
+        self._by_kinds: dict[Any, Any] = {}
+        self._device = lru_cache(maxsize=4096)(lambda signature, resource: hardware.read(dict(signature), resource))
+
+    def _cached(self, key: object, make: Callable[[], _Value]) -> _Value:
+        if self._current[0] != self._fleet.version:
+            self._current = (self._fleet.version, {})
+        return _remember(self._current[1], key, make)
+
+    @property
+    def _survey(self) -> Survey:
+        return self._cached("survey", lambda: Survey(self._hardware, self._fleet))
+
+    def plan(self, profile: DesktopProfile, resource: str) -> Plan:
+        def make() -> Plan:
+            shown = self._survey.signatures(resource) if profile.spec.gpu else ()
+            key = (profile.digest, resource, shown)
+            return _remember(self._by_kinds, key, lambda: self._build(profile.spec, resource, shown))
+
+        return self._cached((profile.digest, "plan", resource), make)
+
+    def resource(self, profile: DesktopProfile) -> str:
+        """The name to ask for, for a Pod that has none of its own; empty without a GPU section."""
+        gpu = profile.spec.gpu
+        if gpu is None:
+            return ""
+        return gpu.resource_name or self._cached((profile.digest, "resource"), lambda: self._choose(profile.spec, gpu))
+
+    def findings(self, profile: DesktopProfile) -> list[Finding]:
+        def make(gpu: Gpu) -> list[Finding]:
+            survey = self._survey
+            names = {*survey.resources, *([gpu.resource_name] if gpu.resource_name else [])}
+            shown = tuple((signature, name) for name in sorted(names) for signature in survey.signatures(name))
+            devices = [self._device(*each) for each in shown]
+            return _remember(
+                self._by_kinds, (profile.digest, shown), lambda: [*check_gpu(self._hardware, gpu, devices)]
+            )
+
+        gpu = profile.spec.gpu
+        return self._cached((profile.digest, "findings"), lambda: make(gpu)) if gpu else []
+
+    def exclusions(self, profile: DesktopProfile, resource: str) -> list[tuple[str, Bits]]:
+        gpu = profile.spec.gpu
+        return (
+            self._cached((profile.digest, "exclusions", resource), lambda: self._excluded(gpu, resource)) if gpu else []
+        )
+
+    def _build(self, spec: ProfileSpec, resource: str, shown: tuple[Signature, ...]) -> Plan:
+        extra = _node_rules(spec)
+        tailor = Tailor(self._hardware, spec.gpu, resource) if spec.gpu else None
+        terms: list[Selector] = (tailor.terms(shown) or [_NOWHERE]) if tailor else [()]
+        liked: list[Preference] = preferences(self._hardware, spec.gpu, resource, shown) if spec.gpu else []
+        liked += [(rule.weight, (rule.requirement,)) for rule in spec.nodes.preferred]
+        near: dict[str, list[Json]] = {"required": [], "preferred": []}
+        for each in spec.near:
+            term: Json = {"labelSelector": {"matchLabels": each.match_labels}, "topologyKey": each.key}
+            near[each.mode].append(term | ({"namespaces": each.namespaces} if each.namespaces else {}))
+
+        def vouches_for(term: Selector) -> bool:
+            return implies(term, extra) and (not tailor or implies(term, _NOWHERE) or tailor.vouches_for(term))
+
+        return Plan(
+            terms=[{"matchExpressions": expressions(term + extra)} for term in terms if term or extra],
+            preferred_nodes=[{"weight": w, "preference": {"matchExpressions": expressions(term)}} for w, term in liked],
+            tolerations=_tolerations(spec),
+            required_near=near["required"],
+            preferred_near=[{"weight": 50, "podAffinityTerm": term} for term in near["preferred"]],
+            vouches_for=vouches_for,
+        )
+
+    def _choose(self, spec: ProfileSpec, gpu: Gpu) -> str:
+        """The smallest slice, then the most nodes, then the name. Nodes under a foreign taint are the last resort."""
+        tolerations = get_tolerations({"tolerations": _tolerations(spec)}, ())
+
+        def repels(taint: Taint) -> bool:
+            return taint.blocks and not taint.passing and not tolerated(taint, tolerations)
+
+        found: dict[tuple[bool, float, str], int] = {}
+        for name in self._survey.resources:
+            if naming.vendor_of(name) == gpu.vendor and not resource_objection(gpu, name):
+                for device, tainted, nodes in self._supply(spec, gpu, name, repels):
+                    if nodes and objection(gpu, device) is None:
+                        key = (tainted, (device.size or 0) if gpu.sharing == "mig" else 0, name)
+                        found[key] = found.get(key, 0) + nodes
+        best = min(found, key=lambda key: (*key[:2], -found[key], key[2]), default=None)
+        return best[2] if best else DEFAULT_RESOURCE[gpu.vendor]
+
+    def _supply(
+        self, spec: ProfileSpec, gpu: Gpu, name: str, repels: Callable[[Taint], bool]
+    ) -> Iterator[tuple[Device, bool, int]]:
+        """Devices on the nodes and pools that meet the rest of the profile: whether tainted, and how many nodes."""
+        survey, nodes, rules = self._survey, self._fleet.nodes, _node_rules(spec)
+        needs = {**network_resources(spec), name: gpu.count}
+        # Beside a renamed resource, the plain one is the cards that are not shared, whatever the labels say.
+        allowed = nodes.matching(rules) & ~(survey.able(name + RENAMED) if gpu.sharing in naming.REPLICATED else 0)
+        for resource, count in needs.items():
+            allowed &= survey.able(resource, count)
+        tainted = 0
+        for taint in filter(repels, nodes.taints):
+            tainted |= nodes.taints[taint]
+        for kind in survey.kinds:
+            if bits := kind.nodes & allowed:
+                yield self._device(kind.signature, name), False, (bits & ~tainted).bit_count()
+                yield self._device(kind.signature, name), True, (bits & tainted).bit_count()
+        for signature, pool, resources in survey.prospects:
+            wanted = needs if pool.allocatable else {name: gpu.count}
+            enough = all(resources.get(resource, 0) >= count for resource, count in wanted.items())
+            if enough and all(pool.could_have(key, each) for key, each in by_key(rules).items()):
+                room = (pool.max_nodes or 0) - nodes.matching(pool.members).bit_count()
+                yield (
+                    self._device(signature, name),
+                    any(map(repels, pool.taints)),
+                    max(room, 0 if pool.max_nodes else 1),
+                )
+
+    def _excluded(self, gpu: Gpu, resource: str) -> list[tuple[str, Bits]]:
+        survey = self._survey
+        reasons: dict[str, Bits] = {}
+        left = self._fleet.nodes.known
+        for name in dict.fromkeys((resource, *survey.resources)):
+            able = left & survey.able(name)
+            left &= ~able
+            too_few = ~survey.able(name, gpu.count)
+            for kind in survey.kinds:
+                if not (bits := kind.nodes & able):
+                    continue
+                if naming.vendor_of(name) not in (None, gpu.vendor):
+                    reason = f"have no {gpu.vendor} GPU"
+                elif not (reason := objection(gpu, self._device(kind.signature, name)) or ""):
+                    reason = (
+                        f"have fewer than {gpu.count} GPUs" if name == resource else f"offer {name}, not {resource}"
+                    )
+                    bits &= too_few if name == resource else bits
+                reasons[reason] = reasons.get(reason, 0) | bits
+        found = [("have no GPU", left), *sorted(reasons.items(), key=lambda item: (-item[1].bit_count(), item[0]))]
+        return [(reason, bits) for reason, bits in found if bits]
+
+
+def network_resources(spec: ProfileSpec) -> dict[str, int]:
+    names = [network.resource_name for network in spec.networks if network.resource_name]
+    return {name: names.count(name) for name in names}
+
+
+def _node_rules(spec: ProfileSpec) -> Selector:
+    """Anti-affinity does not bind on a node that lacks the topology label, so such nodes are ruled out."""
+    binding = (Requirement(spec.ha.key, "Exists"),) if spec.ha.key and spec.ha.mode == "required" else ()
+    return tuple(dict.fromkeys((*spec.nodes.selector, *binding)))
+
+
+def _tolerations(spec: ProfileSpec) -> list[Json]:
+    found = (
+        [{"key": DEFAULT_RESOURCE[spec.gpu.vendor], "operator": "Exists", "effect": "NoSchedule"}] if spec.gpu else []
+    )
+    for toleration in spec.tolerations:
+        entry = toleration.model_dump(by_alias=True, exclude_defaults=True) | {"operator": toleration.operator}
+        if entry not in found:
+            found.append(entry)
+    return found

@@ -1,0 +1,103 @@
+"""The annotation deskfit.io/applied, and the one use of it in an update: letting a bare Pod be applied again."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+
+from deskfit.model.fields import Json, descend, get_list, get_str
+from deskfit.model.names import APPLIED_ANNOTATION, PREFERRED, REQUIRED
+from deskfit.profiles.draft import Draft
+
+_AFFINITY = ("spec", "affinity")
+# The lists that injection adds to, by their names in the annotation.
+LISTS: dict[str, tuple[tuple[str, ...], str]] = {
+    "requiredNodes": ((*_AFFINITY, "nodeAffinity", REQUIRED), "nodeSelectorTerms"),
+    "preferredNodes": ((*_AFFINITY, "nodeAffinity"), PREFERRED),
+    "requiredNear": ((*_AFFINITY, "podAffinity"), REQUIRED),
+    "preferredNear": ((*_AFFINITY, "podAffinity"), PREFERRED),
+    "requiredApart": ((*_AFFINITY, "podAntiAffinity"), REQUIRED),
+    "preferredApart": ((*_AFFINITY, "podAntiAffinity"), PREFERRED),
+    "spread": (("spec",), "topologySpreadConstraints"),
+    "tolerations": (("spec",), "tolerations"),
+}
+_LONGEST = 2048
+_DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+
+class Record(NamedTuple):
+    profile: str
+    digest: str
+    container: str = ""
+    resource: str = ""
+    # For each list that was added to, how much of it the Pod brought: entries, or for requiredNodes rules.
+    own: tuple[tuple[str, int], ...] = ()
+
+
+@lru_cache(maxsize=1024)
+def write_record(record: Record) -> str:
+    fields = {**record._asdict(), "own": dict(record.own)}
+    return orjson.dumps({key: value for key, value in fields.items() if value}).decode()
+
+
+def read_record(annotation: str) -> Record | None:
+    return _read_record(annotation) if 0 < len(annotation) <= _LONGEST else None
+
+
+@lru_cache(maxsize=1024)
+def _read_record(annotation: str) -> Record | None:
+    try:
+        fields = orjson.loads(annotation)
+        texts = [fields["profile"], fields["digest"], fields.get("container", ""), fields.get("resource", "")]
+        own = tuple((name, size) for name, size in fields.get("own", {}).items() if name in LISTS and type(size) is int)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return None
+    return Record(texts[0], texts[1], texts[2], texts[3], own) if all(isinstance(t, str) for t in texts) else None
+
+
+def rule_count(terms: list[Json]) -> int:
+    return sum(len(get_list(term or {}, key, ())) for term in terms for key in ("matchExpressions", "matchFields"))
+
+
+def restore(pod: Json, old_pod: Json) -> list[Json]:
+    """kubectl replaces a list whole, and a Pod's lists cannot change, so the injected entries are put back.
+
+    Any other difference is left for the API server to refuse.
+    """
+    at = ("metadata", "annotations")
+    record = read_record(get_str(descend(old_pod, *at), APPLIED_ANNOTATION, at))
+    draft = Draft(pod)
+    for name, size in record.own if record else ():
+        parent, key = LISTS[name]
+        new, old = (get_list(descend(each, *parent), key, parent) for each in (pod, old_pod))
+        if not new or new == old or not all(isinstance(entry, dict) for entry in (*new, *old)):
+            continue
+        if name == "tolerations":
+            missing = [entry for entry in old if entry not in new]
+            if missing and all(e in old[size:] or e.get("key") in _DEFAULT_TOLERATIONS for e in missing):
+                draft.set(parent, key, new + missing)
+        elif _is_origin(new, old, size) if name == "requiredNodes" else len(new) == size and _begins(old, new):
+            draft.set(parent, key, old)
+    return draft.patch
+
+
+def _is_origin(terms: list[Json], narrowed: list[Json], rules: int) -> bool:
+    def made(term: Json, result: Json) -> bool:
+        return _begins(result, term) and bool(rule_count([term])) == bool(rule_count([result]))
+
+    return (
+        rule_count(terms) == rules
+        and all(any(made(term, result) for result in narrowed) for term in terms)
+        and all(any(made(term, result) for term in terms) for result in narrowed)
+    )
+
+
+def _begins(whole: Any, part: Any, key: str = "") -> bool:
+    """Whether `whole` is `part` with rules appended, by injection or by the API server's merge of matchLabelKeys."""
+    if isinstance(whole, dict) and isinstance(part, dict):
+        return whole.keys() - part.keys() <= {"matchExpressions"} and all(
+            _begins(whole.get(name), value, name) for name, value in part.items()
+        )
+    if isinstance(whole, list) and isinstance(part, list) and key in ("", "matchExpressions"):
+        return len(whole) >= len(part) and all(map(_begins, whole, part))
+    return bool(whole == part)
