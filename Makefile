@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install test lint demo lock
+.PHONY: help install test lint demo lock schemas
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -22,6 +22,9 @@ lint: $(INSTALLED) ## Run the static checks alone
 
 demo: $(INSTALLED) ## Show deskfit on a real control plane; KEEP=1 leaves it running
 	@$(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+schemas: $(INSTALLED) ## Write the CRDs and the editors' schemas from the models
+	$(BIN)/python schemas/generate.py
 
 lock: $(INSTALLED) ## Pin what pyproject.toml asks for; UPGRADE=1 also moves the existing pins
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet --no-annotate \

@@ -86,7 +86,7 @@ class Toleration(Section):
     value: LabelValue = Field(default="", description="The taint's value.")
     effect: Effect | None = Field(default=None, description="Without it, every effect.")
     toleration_seconds: int | None = Field(
-        default=None, ge=0, lt=2**31, description="How long to stay under NoExecute."
+        default=None, ge=0, le=2**31 - 1, description="How long to stay under NoExecute."
     )
 
     rules = (

@@ -1,4 +1,4 @@
-"""The DesktopProfile. Each validator has a twin in `rules`, which the CRD hands to the API server."""
+"""The DesktopProfile. A section's `rules` repeat its validator in CEL, for the CRD."""
 
 import hashlib
 import json
@@ -83,6 +83,17 @@ class Gpu(Section):
             "minMemory",
             "is more than a slice of that migProfile has",
         ),
+        (
+            f"!(has(self.resourceName) && self.resourceName.startsWith('{naming.SLICE_PREFIX}')) || ({_MIG})",
+            "resourceName",
+            "names a MIG slice, so it needs sharing: mig",
+        ),
+        (
+            f"!(has(self.resourceName) && self.resourceName.endsWith('{naming.RENAMED}'))"
+            " || (has(self.sharing) && self.sharing in ['time-slicing', 'mps'])",
+            "resourceName",
+            "names a shared device, so it needs sharing: time-slicing or mps",
+        ),
     )
 
     @cached_property
@@ -108,6 +119,8 @@ class Gpu(Section):
             amd and self.min_driver,
             self.slice and self.graphics and not self.slice.endswith("gfx"),
             self.slice and self.floor > (naming.size_in_name(self.slice) or 0),
+            naming.slice_of(self.resource_name or "") and self.sharing != "mig",
+            (self.resource_name or "").endswith(naming.RENAMED) and self.sharing not in naming.REPLICATED,
         )
         if self.resource_name and (reason := resource_objection(self, self.resource_name)):
             raise Contradiction("resourceName", f"is {self.resource_name}, but the profile {reason}")

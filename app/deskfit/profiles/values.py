@@ -52,7 +52,7 @@ Quantity = Annotated[
     str,
     AfterValidator(_quantity),
     BeforeValidator(lambda value: str(value) if type(value) is int else value),
-    WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string"}], "pattern": _QUANTITY, "minimum": 0}),
+    WithJsonSchema({"type": ["integer", "string"], "pattern": _QUANTITY, "maxLength": 64, "minimum": 0}),
 ]
 
 
