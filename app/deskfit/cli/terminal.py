@@ -18,7 +18,8 @@ _QUIET_SECONDS = 0.5
 def printable(text: str) -> str:
     """Users' text on one line, with nothing left in it that a terminal, a CI log or an XML parser would act on."""
     escaped = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-    return escaped.replace("##[", "##\\[")  # GitHub's older form of log command works anywhere in a line
+    # GitHub takes `::` at the start of a line, and `##[` anywhere in it, for a command.
+    return re.sub(r"^(\s*):(?=:)", r"\1:\\", escaped).replace("##[", "##\\[")
 
 
 def painter(stream: TextIO) -> Callable[[str, str], str]:
@@ -38,7 +39,7 @@ def counted(number: int, noun: str) -> str:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
-    """Gives a function of the amount done and the total. A bar appears only on a terminal, once the work proves long."""
+    """Gives a function of the amount done and the total. A bar appears only on a terminal, in long work."""
     if not sys.stderr.isatty():
         yield lambda _done, _total: None
         return

@@ -12,18 +12,19 @@ from deskfit.sources.files.text import Progress, display_name, open_source
 
 
 class ClusterFile:
-    """`listed` and `taken_at` are complete once the documents have been read."""
+    """The attributes, which are those of a snapshot's header, are known once the documents have been read."""
 
     def __init__(self, path: Path | str, progress: Progress | None = None) -> None:
         self.name = display_name(path)
         self.listed: set[str] = set()
+        self.incomplete: set[str] = set()
         self.taken_at: datetime | None = None  # only a snapshot tells
         self._path = path
         self._progress = progress
 
     def documents(self) -> Iterator[Document]:
         """Raises InputError at the first fault: a view with a hole in it could deny what fits."""
-        declared: frozenset[str] | None = None
+        header = None
         with open_source(self._path, limits.CLUSTER, self._progress) as source:
             for document in each_object(parse(source)):
                 if isinstance(document, InputError):
@@ -32,8 +33,6 @@ class ClusterFile:
                 if kind == snapshot.KIND:
                     with document.located():
                         header = snapshot.read_header(document.obj)
-                    if header:
-                        self.taken_at, declared = header
                     continue
                 if kind != "List":
                     self.listed.add(kind.removesuffix("List"))
@@ -41,5 +40,5 @@ class ClusterFile:
                     if source.whole:
                         document.refuse_duplicates()
                     yield document
-        if declared is not None:
-            self.listed = set(declared)
+        if header:
+            self.taken_at, self.listed, self.incomplete = header

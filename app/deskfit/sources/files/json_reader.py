@@ -54,6 +54,13 @@ def _layout(source: Source, text: str, first_line: int) -> Layout:
         return Layout()
 
 
+def _whole_characters(value: Any) -> Any:
+    """Half a surrogate pair becomes U+FFFD, as in Go; Python would keep it and fail to print it."""
+    return json.loads(
+        json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
 class _Reader:
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -128,7 +135,7 @@ class _Reader:
                 if end < len(self._buffer) - _MARGIN or not self._fill():
                     text = self._buffer[self._at : end]
                     self._advance(end)
-                    return value, text
+                    return _whole_characters(value) if "\\ud" in text or "\\uD" in text else value, text
 
     def _advance(self, to: int) -> None:
         self._line += self._buffer.count("\n", self._at, to)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from deskfit.engine.settings import Settings, parse_settings
 from deskfit.model.fields import InvalidObject, Json, identity, wrong_type
+from deskfit.model.findings import Finding, Severity
 from deskfit.sources.files import limits
 from deskfit.sources.files.cluster import ClusterFile
 from deskfit.sources.files.document import Document
@@ -25,7 +26,10 @@ PROFILE, POOL = "DesktopProfile", "DesktopPool"
 def load_settings(path: Path | str) -> Settings:
     with open_source(path, limits.MANIFESTS) as source:
         source.keep_whole()
-    documents = [piece.document for piece in parse(source) if piece.document.obj is not None and piece.within is None]
+    pieces = list(parse(source))
+    if pieces and pieces[-1].within is not None:
+        raise source.error(pieces[0].document.first_line, "expected a mapping of settings, found a list")
+    documents = [document for document, within in pieces if within is None and document.obj is not None]
     if not documents:
         return Settings()
     if len(documents) > 1:
@@ -52,8 +56,8 @@ def _check_gpu_section(settings: Settings) -> None:
             raise InvalidObject(path, problem.cause) from None
 
 
-def load_profiles(engine: Engine, paths: Iterable[Path | str]) -> None:
-    """Puts the profiles and pools in these files and folders. Other objects are passed over."""
+def load_profiles(engine: Engine, paths: Iterable[Path | str]) -> list[Document]:
+    """Puts the profiles and pools in these files and folders, and returns them. Other objects are passed over."""
     defined: dict[tuple[str, str], Document] = {}
     for path in paths:
         found = read_manifests([path])
@@ -63,12 +67,23 @@ def load_profiles(engine: Engine, paths: Iterable[Path | str]) -> None:
         if not documents and not Path(path).is_dir():
             raise InputError(display_name(path), None, f"holds no {PROFILE}")
         for document in documents:
-            document.refuse_duplicates()
             put_once(engine, document, defined)
+            for finding in profile_findings(engine, document):
+                if finding.severity is Severity.ERROR:
+                    raise document.error(InvalidObject(finding.path, finding.message))
+    return list(defined.values())
+
+
+def profile_findings(engine: Engine, document: Document) -> list[Finding]:
+    """What the webhook would say when this profile, which the engine holds, is applied. Nothing for a pool."""
+    if document.obj["kind"] != PROFILE:
+        return []
+    return engine.injector.check(engine.profiles[identity(document.obj)[1]])
 
 
 def put_once(engine: Engine, document: Document, defined: dict[tuple[str, str], Document]) -> None:
     """Refuses a second, different profile or pool of one name: the order of files would decide between them."""
+    document.refuse_duplicates()
     with document.located():
         kind, name = document.obj["kind"], identity(document.obj)[1]
         earlier = defined.setdefault((kind, name), document)
@@ -90,11 +105,28 @@ def load_cluster(
                 watch(document.obj)
         except InvalidObject as problem:
             raise document.error(problem) from None
+    require_nodes_or_pools(engine, cluster.name)
     if not any(engine.names("Node")):
-        if not engine.fleet.pools:
-            cause = f"holds no Node and no {POOL}; make it with `deskfit snapshot` or `kubectl get nodes -o yaml`"
-            raise InputError(cluster.name, None, cause)
         engine.assume_least_nodes()
-    engine.fleet.listed = cluster.listed
+    if cluster.incomplete:
+        _allow_for_gaps(engine, cluster.incomplete)
+    engine.fleet.listed = set(cluster.listed)
     engine.blind = None
     return cluster
+
+
+def require_nodes_or_pools(engine: Engine, name: str) -> None:
+    """Taken as an empty cluster, the wrong file would make every workload impossible."""
+    if not any(engine.names("Node")) and not engine.fleet.pools:
+        cause = f"holds no Node and no {POOL}; a cluster file is a snapshot, or `kubectl get nodes,pods -A -o yaml`"
+        raise InputError(name, None, cause)
+
+
+def _allow_for_gaps(engine: Engine, incomplete: set[str]) -> None:
+    """What the snapshot could not see is allowed for just as in a live view."""
+    from deskfit.sources.live.coverage import Coverage
+    from deskfit.sources.live.kinds import PLACEMENT_KINDS
+
+    coverage = Coverage(engine, PLACEMENT_KINDS)
+    for kind in PLACEMENT_KINDS:
+        coverage.set_rejected(kind, ("", ""), kind.name in incomplete)

@@ -25,7 +25,7 @@ def plain_scalar(text: str) -> Scalar:
     """An unquoted scalar. `.inf` and `.nan`, which JSON cannot hold, stay strings."""
     if text[:1] not in _NUMBER_STARTS:
         return _WORDS.get(text, text)
-    digits = text.replace("_", "")
+    digits = text if text.startswith("._") else text.replace("_", "")
     if match := _INTEGER.fullmatch(digits):
         number = int(digits, 8 if match["octal"] else 0)
         if -(2**63) <= number < 2**64:

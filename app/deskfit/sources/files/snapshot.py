@@ -1,7 +1,7 @@
 """The snapshot format: JSON, with a header and then one trimmed object a line, sorted."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ VERSION = 1
 
 class Header(NamedTuple):
     taken_at: datetime
-    listed: frozenset[str]
+    listed: set[str]  # kinds of which it holds every object
+    incomplete: set[str]  # kinds that could not be read, or not all of them
 
 
 def read_header(obj: Json) -> Header | None:
@@ -31,9 +32,8 @@ def read_header(obj: Json) -> Header | None:
         taken_at = datetime.fromisoformat(written)
     except ValueError:
         raise InvalidObject(("takenAt",), "must be a time such as 2026-01-31T12:00:00Z") from None
-    return Header(
-        taken_at if taken_at.tzinfo else taken_at.replace(tzinfo=UTC), frozenset(get_strings(obj, "listed", ()))
-    )
+    listed, incomplete = (set(get_strings(obj, key, ())) for key in ("listed", "incomplete"))
+    return Header(taken_at if taken_at.tzinfo else taken_at.replace(tzinfo=UTC), listed, incomplete)
 
 
 class Snapshot:
@@ -48,16 +48,17 @@ class Snapshot:
     def add(self, obj: Json) -> None:
         self._lines[obj["kind"], *identity(obj, "")] = json.dumps(obj, sort_keys=True, separators=(",", ":"))
 
-    def text(self, taken_at: datetime, listed: Iterable[str]) -> Iterator[str]:
-        header = {
+    def text(self, header: Header) -> Iterator[str]:
+        fields = {
             "apiVersion": "deskfit.io/v1alpha1",
             "kind": KIND,
             "version": VERSION,
-            "takenAt": taken_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            "listed": sorted(listed),
+            "takenAt": header.taken_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "listed": sorted(header.listed),
+            "incomplete": sorted(header.incomplete),
         }
         yield "{\n"
-        yield from (f"{json.dumps(key)}: {json.dumps(value)},\n" for key, value in header.items())
+        yield from (f"{json.dumps(key)}: {json.dumps(value)},\n" for key, value in fields.items())
         yield '"items": ['
         for index, key in enumerate(sorted(self._lines)):
             yield (",\n" if index else "\n") + self._lines[key]

@@ -16,6 +16,7 @@ from deskfit.sources.files.errors import InputError
 from deskfit.sources.files.limits import MIB, Limits
 
 STDIN = "-"
+_STDIN_NAME = "<stdin>"
 CHUNK = 4 * MIB
 # Bytes read so far, and the size of the file if it has one.
 Progress = Callable[[int, int | None], None]
@@ -118,7 +119,15 @@ def open_source(path: Path | str, limits: Limits, progress: Progress | None = No
 
 
 def display_name(path: Path | str) -> str:
-    return "<stdin>" if str(path) == STDIN else Path(path).as_posix()
+    return _STDIN_NAME if str(path) == STDIN else Path(path).as_posix()
+
+
+def repository_path(name: str) -> str | None:
+    """A display name as CI systems want it: from the working folder if it is inside. None for standard input."""
+    if name == _STDIN_NAME:
+        return None
+    path = Path(os.path.abspath(name))
+    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
 
 
 def unreadable(name: str, error: OSError) -> InputError:

@@ -14,6 +14,7 @@ from deskfit.sources.files import limits
 from deskfit.sources.files.document import Document, Duplicate, Layout, Piece
 from deskfit.sources.files.scalars import as_key, plain_scalar, tagged_scalar
 from deskfit.sources.files.text import Source
+from deskfit.sources.files.thinning import Thinned, is_thinnable
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _UNPRINTABLE = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
@@ -26,15 +27,15 @@ class _Merged(int):
 
 
 def read_yaml(source: Source) -> Iterator[Piece]:
-    return YamlReader(source, source).pieces()
+    return YamlReader(source, Thinned(source) if is_thinnable(source) else source).pieces()
 
 
 class YamlReader:
     """`text` is the source, or a part of it that starts on `first_line`."""
 
-    def __init__(self, source: Source, text: Source | str, first_line: int = 1) -> None:
+    def __init__(self, source: Source, text: Source | Thinned | str, first_line: int = 1) -> None:
         self._source = source
-        self._text = source.head if isinstance(text, Source) else text
+        self._text = text if isinstance(text, str) else source.head
         self._next: Callable[[], Any] = _Parser(text).get_event
         self._first_line = first_line
         self._layout = Layout()
@@ -191,6 +192,8 @@ class YamlReader:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> Exception:
         mark, start = error.problem_mark, error.context_mark
         line = self._first_line + (mark.line if mark else 0)
+        if "nesting depth" in str(error.problem):  # newer libyaml has a limit too, which its look-ahead reaches first
+            return self._source.error(line, limits.TOO_DEEP)
         cause = f"is not valid YAML: {error.problem}"
         if start and (began := self._first_line + start.line) != line:
             if "scanning" in (error.context or "") and "tab" not in cause:

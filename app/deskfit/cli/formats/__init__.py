@@ -1,0 +1,1 @@
+"""The formats of `check`. Each module has `write(report, out)`."""

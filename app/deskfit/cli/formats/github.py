@@ -1,0 +1,39 @@
+"""GitHub Actions' workflow commands, which put each finding on its line in a pull request."""
+
+from typing import TextIO
+
+from deskfit.cli.report import Report, explanation
+from deskfit.cli.terminal import printable
+from deskfit.model.findings import Severity
+from deskfit.sources.files.text import repository_path
+
+_COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
+
+
+def write(report: Report, out: TextIO) -> None:
+    for error in report.errors:
+        print(_annotation("error", error.file, error.line, "deskfit: unreadable input", [error.cause]), file=out)
+    for entry in report.entries:
+        levels = [report.level(entry, remark.finding) for remark in entry.remarks]
+        for (finding, line, _), level in zip(entry.remarks, levels, strict=True):
+            lines = [f"{entry.title}: {finding.message}", *explanation(finding)]
+            print(_annotation(_COMMANDS[level], entry.file, line, f"deskfit: {finding.rule}", lines), file=out)
+        if report.fails(entry) and Severity.ERROR not in levels:
+            lines = [f"{entry.title}: {entry.outcome}"]
+            print(_annotation("error", entry.file, entry.line, "deskfit: --fail-on", lines), file=out)
+    print(report.summary(), file=out)
+
+
+def _annotation(command: str, file: str, line: int | None, title: str, lines: list[str]) -> str:
+    path = repository_path(file)
+    properties = {"file": path, "line": line if path else None, "title": title}
+    listed = ",".join(
+        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+        if value
+    )
+    return f"::{command} {listed}::{'%0A'.join(map(_escape, lines))}"
+
+
+def _escape(text: str) -> str:
+    return printable(text).replace("%", "%25")
