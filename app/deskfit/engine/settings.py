@@ -1,9 +1,11 @@
 """Settings that the webhook and the CLI share. They are plain values; pydantic is loaded only to read a file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from deskfit.model.fields import InvalidObject, Json
+from deskfit.model.findings import Finding, Severity
 from deskfit.rules.catalogue import RULES
 
 Mode = Literal["enforce", "warn", "audit"]
@@ -26,11 +28,20 @@ class Settings:
     rules: dict[str, Literal["error", "warning", "note", "ignore"]] = field(default_factory=dict)
     # Whether something adds nodes that no DesktopPool or NodePool describes.
     autoscaler: Literal["detect", "present", "absent"] = "detect"
+    # Whether the API server gives a pod tolerations for the devices that it asks for, as the managed clouds' do.
+    extended_resource_toleration: Literal["detect", "present", "absent"] = "detect"
     # Further taint keys that lift by themselves.
     passing_taints: tuple[str, ...] = ()
     vanished_node_hours: float = 24
     # Label schemes and additions to the GPU catalogue; deskfit.profiles reads it.
     gpu: dict[str, Any] = field(default_factory=dict)
+
+    def adjust(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(
+            finding if severity is None else replace(finding, severity=Severity(severity))
+            for finding in findings
+            if (severity := self.rules.get(finding.rule)) != "ignore"
+        )
 
 
 def parse_settings(document: Json) -> Settings:

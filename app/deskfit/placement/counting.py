@@ -69,12 +69,11 @@ def count_batches(problem: Problem, batches: list[Batch], budget: Budget, *, in_
     alone = [Problem(problem.room * batch.rows, problem.apart) for batch in batches]
     most = sum(at_most(part, batch.size, budget) for part, batch in zip(alone, batches, strict=True))
     known = Bounds(0, min(most, count(problem, wanted, budget, search=False).at_most))
-    if not problem.even and not problem.together:
+    # With one wide key at most, each rival takes one place from a batch at most.
+    if not problem.even and not problem.together and sum(not rule.per_node for rule in problem.apart) <= 1:
         rivals = _rivals(alone, batches)
         if all(count(part, n, budget, search=False).at_least >= n for part, n in zip(alone, rivals, strict=True)):
-            # A rival outside the batch's rows could close one domain of every key at once.
-            if sum(not rule.per_node for rule in problem.apart) <= 1:
-                return Bounds(wanted, wanted)
+            return Bounds(wanted, wanted)
     rows = np.flatnonzero(problem.room)
     narrowed = [Batch(batch.size, batch.rows[rows]) for batch in batches]
     return narrow(problem.take(rows), narrowed, known, budget, in_order=in_order)

@@ -97,7 +97,7 @@ def _room(pool: Pool, survey: Survey) -> int:
         return UNLIMITED
     # A declaration that omits cpu or memory says nothing about it; one that omits a device has none.
     return min(
-        pool.allocatable[name] // amount if name in pool.allocatable else 0 if "/" in name else UNLIMITED
+        min(UNLIMITED, pool.allocatable[name] // amount) if name in pool.allocatable else UNLIMITED * ("/" not in name)
         for name, amount in (*pod.requests.items(), ("pods", 1))
     )
 
@@ -113,7 +113,7 @@ def at_most_grown(survey: Survey, found: list[Offer], wanted: int, budget: Budge
 
 def _per_node(offer: Offer, survey: Survey) -> int:
     pod = survey.pod
-    if not all(offer.has(rule.key) for rule in (*pod.hard_spreads, *pod.affinity)):
+    if not all(map(offer.has, [spread.key for spread in pod.hard_spreads] + [term.key for term in pod.affinity])):
         return 0
     known_apart = (rule for rule in survey.apart if rule.key in (HOST_PORT, HOSTNAME) or offer.value(rule.key))
     return min(offer.room, 1 if any(known_apart) else UNLIMITED)

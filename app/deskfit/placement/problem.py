@@ -40,7 +40,8 @@ class Even(NamedTuple):
 
     def quotas(self, added: Column | int = 0) -> Column:
         """How many more each domain takes before the minimum has to rise."""
-        return np.maximum(self.minimum(added) + self.skew - self.counts - added, 0)
+        quotas: Column = np.maximum(self.minimum(added) + self.skew - self.counts - added, 0)
+        return quotas
 
 
 class Together(NamedTuple):

@@ -49,9 +49,9 @@ class Update:
         return most
 
     def room(self, old: Column | int) -> Column:
-        if self.room_beside is None:
-            return np.maximum(self.new.room - old, 0)
-        return np.minimum(self.room_beside(old), self.new.room)
+        left = self.new.room - old if self.room_beside is None else self.room_beside(old)
+        room: Column = np.clip(left, 0, self.new.room)
+        return room
 
 
 @dataclass(frozen=True)

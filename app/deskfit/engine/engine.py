@@ -1,0 +1,114 @@
+"""The one engine behind the webhook and the command line."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from deskfit.engine.context import Context
+from deskfit.engine.judging import judge
+from deskfit.engine.preparation import prepare
+from deskfit.engine.settings import MODES, Mode, Settings
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import Json, identity
+from deskfit.model.findings import Finding, Judgement
+from deskfit.model.names import MODE_LABEL
+from deskfit.model.workloads import parse_workload
+from deskfit.placement.budget import Budget
+from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.injection import Injector
+
+if TYPE_CHECKING:
+    from deskfit.profiles.schema import DesktopProfile
+
+NO_CLUSTER = "no cluster was given"
+_AFFECTS_VERDICTS = {"Pod": "running pods", "ResourceQuota": "quotas", "LimitRange": "limit ranges"}
+
+
+class Rendered(NamedTuple):
+    before: Json
+    pod: Json
+    findings: tuple[Finding, ...]
+
+
+class Engine:
+    """Any number of threads may judge at once, as long as none puts or removes."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.hardware = Hardware(self.settings.gpu)
+        self.fleet = Fleet(self.hardware.foresee)
+        self.injector = Injector(self.hardware, self.fleet)
+        self.profiles: dict[str, DesktopProfile] = {}
+        self.blind: str | None = NO_CLUSTER  # why there is no current view of the cluster
+
+    def put(self, obj: Json) -> None:
+        """Adds or replaces a profile, a pool or any object that the fleet has a use for. Raises InvalidObject."""
+        # The schemas need pydantic, which a run without profiles should not wait for.
+        if obj.get("kind") == "DesktopProfile":
+            from deskfit.profiles.schema import parse_profile
+
+            profile = parse_profile(obj)
+            self.profiles[profile.name] = profile
+        elif obj.get("kind") == "DesktopPool":
+            from deskfit.profiles.pools import parse_pool
+
+            self.fleet.put_pool(parse_pool(obj))
+        else:
+            self.fleet.put(obj)
+
+    def remove(self, kind: str, namespace: str, name: str) -> None:
+        if kind == "DesktopProfile":
+            self.profiles.pop(name, None)
+        else:
+            self.fleet.remove(kind, namespace, name)
+
+    def names(self, kind: str) -> Iterator[tuple[str, str]]:
+        return (("", name) for name in self.profiles) if kind == "DesktopProfile" else self.fleet.names(kind)
+
+    def assume_least_nodes(self) -> None:
+        """For a view that is nothing but pools: each is taken to be at its smallest size."""
+        for pool in self.fleet.pools.values():
+            for index in range(pool.min_nodes):
+                self.fleet.nodes.put(pool.node(index))
+
+    def context(self, budget: Budget | None = None) -> Context:
+        return Context(
+            self.fleet, self.hardware, self.injector, self.profiles, self.settings, self.blind, budget or Budget()
+        )
+
+    def render(self, manifest: Json, namespace: str = "default") -> Rendered:
+        """The Pod that a workload gets, before and after injection."""
+        workload = parse_workload(manifest, namespace)
+        prepared = prepare(self.context(), workload)
+        pods = [prepared.before, prepared.injected]
+        if workload.like != "Pod":
+            # The owner does not exist yet, and a reference without its uid would make the Pod invalid.
+            pods = [
+                {**pod, "metadata": {k: v for k, v in pod["metadata"].items() if k != "ownerReferences"}}
+                for pod in pods
+            ]
+        return Rendered(pods[0], pods[1], self.adjust(prepared.findings))
+
+    def judge(
+        self,
+        manifest: Json,
+        *,
+        namespace: str = "default",
+        old: Json | None = None,
+        notes: bool = True,
+        budget: Budget | None = None,
+    ) -> Judgement:
+        """With `old`, judges the update from it. A finding of severity error means: deny. Raises InvalidObject."""
+        return judge(replace(self.context(budget), notes=notes), manifest, identity(manifest, namespace)[0], old)
+
+    def adjust(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        """Applies the severities that the settings give."""
+        return self.settings.adjust(findings)
+
+    def mode(self, namespace: str) -> Mode:
+        label = self.fleet.namespace_labels(namespace).get(MODE_LABEL)
+        return self.settings.namespaces.get(namespace) or next((m for m in MODES if m == label), self.settings.mode)
+
+    def unchecked(self) -> list[str]:
+        """What the view lacks that could change any verdict."""
+        return [] if self.blind else [name for kind, name in _AFFECTS_VERDICTS.items() if kind not in self.fleet.listed]

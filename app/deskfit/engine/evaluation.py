@@ -1,0 +1,137 @@
+"""A workload's verdict and rollout, before anything is put into words."""
+
+from dataclasses import dataclass, replace
+
+from deskfit.engine.context import Context
+from deskfit.engine.preparation import prepare
+from deskfit.engine.surroundings import is_managed_cloud, may_grow_unseen
+from deskfit.model.fields import InvalidObject
+from deskfit.model.findings import Bounds, Finding, Rollout, Severity, Verdict
+from deskfit.model.names import APPLIED_ANNOTATION, REVISION_HASH, TEMPLATE_HASH
+from deskfit.model.running import Owner, RunningPod
+from deskfit.model.taints import Toleration
+from deskfit.model.workloads import Workload
+from deskfit.placement.assessment import Assessment
+from deskfit.placement.subject import Subject
+from deskfit.placement.updates import rollout_of
+from deskfit.placement.world import World
+from deskfit.rules import limits
+from deskfit.rules.case import Case
+from deskfit.rules.impossibilities import impossibilities
+
+
+@dataclass(slots=True)
+class Evaluation:
+    case: Case
+    findings: list[Finding]  # those that bear on the verdict or came up on the way
+    replicas: int
+    placed: Bounds
+    verdict: Verdict
+    ever: int  # an upper bound
+    counted: bool = False  # the verdict comes from counting places
+    rollout: Rollout | None = None
+    this_update: bool = False  # the rollout is not a hypothetical next one
+
+    @property
+    def unplaceable(self) -> int:
+        return self.replicas - self.ever if self.verdict is Verdict.IMPOSSIBLE else 0
+
+
+def evaluate(context: Context, workload: Workload, old: Workload | None = None, *, rollout: bool = True) -> Evaluation:
+    fleet = context.fleet
+    own = fleet.pods.owned_by(workload.namespace, Owner(workload.kind, workload.name))
+    running = {
+        slot: pod
+        for slot, pod in zip(own, fleet.pods.each(own), strict=True)
+        if not pod.terminating and fleet.nodes.named(pod.node) & fleet.nodes.present
+    }
+    revisions = {pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH) for pod in running.values()}
+    same_template = old is not None and old.template == workload.template
+    # A change of scale leaves the running pods where they are, and the new ones join their revision.
+    scaled = same_template and len(revisions) == 1 and workload.like in ("Deployment", "ReplicaSet", "StatefulSet")
+    prepared = prepare(context, workload, revisions.pop() if scaled else None)
+    subject = prepared.subject
+    assessment = None
+    if context.blind is None and not prepared.refused:
+        world = World(fleet, own, context.settings.passing_taints)
+        subject = (
+            _with_device_tolerations(subject) if context.settings.extended_resource_toleration == "present" else subject
+        )
+        assessment = Assessment(world, subject, context.budget, tuple(running) if scaled else ())
+    injected = workload.like == "Pod" and APPLIED_ANNOTATION in (prepared.before["metadata"].get("annotations") or ())
+    case = Case(subject, context.hardware, prepared.profile, assessment, injected)
+    replicas = assessment.wanted if assessment else workload.replicas
+    fatal = [*impossibilities(case), *(limits.refusals(case, assessment) if assessment else ())]
+    result = Evaluation(case, prepared.findings + fatal, replicas, Bounds(0, 0), Verdict.IMPOSSIBLE, 0)
+    if prepared.refused or any(finding.severity is Severity.ERROR for finding in fatal):
+        result.verdict = Verdict.IMPOSSIBLE if replicas or workload.like == "DaemonSet" else Verdict.FITS
+        return result
+    result.ever = replicas
+    if assessment is None:
+        return _unknown(
+            result, [Finding("no-cluster-view", Severity.NOTE, (), f"placement was not judged: {context.blind}")]
+        )
+    if beyond := list(limits.unmodelled(case, fleet)):
+        return _unknown(result, beyond)
+    if replicas and (missing := list(limits.missing_class(case, fleet))):
+        result.findings += missing
+        result.verdict = Verdict.WAITS
+        return result
+    _count(context, result, assessment)
+    if rollout and result.counted and result.placed.at_most == replicas and workload.strategy:
+        _roll(
+            context, result, assessment, None if same_template else old, [] if same_template else list(running.values())
+        )
+    return result
+
+
+def _unknown(result: Evaluation, why: list[Finding]) -> Evaluation:
+    result.findings += why
+    result.placed, result.verdict, result.counted = Bounds(0, result.replicas), Verdict.UNKNOWN, False
+    return result
+
+
+def _count(context: Context, result: Evaluation, assessment: Assessment) -> None:
+    result.placed, result.counted = assessment.placed, True
+    if result.placed.at_most == result.replicas:
+        result.verdict = Verdict.FITS if result.placed.at_least == result.replicas else Verdict.MAY_FIT
+        return
+    result.ever = assessment.ever(unknown_growth=may_grow_unseen(context, assessment))
+    # A Job runs in waves, so one place is enough.
+    enough = 1 if assessment.subject.workload.runs_in_waves else result.replicas
+    result.verdict = Verdict.WAITS if result.ever >= enough else Verdict.IMPOSSIBLE
+    if context.settings.extended_resource_toleration == "detect" and is_managed_cloud(context.fleet):
+        tolerant = Assessment(assessment.world, _with_device_tolerations(assessment.subject), context.budget)
+        if tolerant.placed.at_most > result.placed.at_most or tolerant.ever(unknown_growth=False) > result.ever:
+            if tolerant.ever(unknown_growth=False) < enough:
+                result.ever = max(result.ever, tolerant.ever(unknown_growth=False))
+                result.placed = result.placed._replace(at_most=tolerant.placed.at_most)
+                return
+            message = "placement was not judged: it depends on whether this cloud adds the GPU toleration by itself"
+            hints = ("set extendedResourceToleration to present or absent",)
+            _unknown(
+                result, [Finding("not-modelled", Severity.NOTE, result.case.at("tolerations"), message, hints=hints)]
+            )
+
+
+def _with_device_tolerations(subject: Subject) -> Subject:
+    """As the ExtendedResourceToleration admission plugin would leave the pod."""
+    pod = subject.pod
+    added = [Toleration(name, "Exists", "", "NoSchedule") for name in pod.requests if "/" in name]
+    return replace(subject, pod=replace(pod, tolerations=(*pod.tolerations, *added)))
+
+
+def _roll(
+    context: Context, result: Evaluation, new: Assessment, old: Workload | None, running: list[RunningPod]
+) -> None:
+    result.this_update = bool(old or running)
+    earlier = None
+    # When replicas and template change together, the controller first scales the old template up.
+    if old and (not running or old.replicas < new.wanted):
+        try:
+            prepared = prepare(context, replace(old, replicas=new.subject.workload.replicas))
+        except InvalidObject:
+            prepared = None
+        if prepared and not prepared.refused:
+            earlier, running = Assessment(new.world, prepared.subject, context.budget), []
+    result.rollout = rollout_of(new, earlier, running)

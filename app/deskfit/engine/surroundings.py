@@ -1,0 +1,53 @@
+"""Signs, in the fleet, of machinery that the fleet does not describe."""
+
+from deskfit.engine.context import Context
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.pools import KARPENTER_POOL_LABEL
+from deskfit.placement.assessment import Assessment
+
+_AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
+_APP_LABELS = ("app", "k8s-app", "app.kubernetes.io/name")
+_AUTOSCALER_APPS = (
+    "cluster-autoscaler",
+    *(f"{cloud}-cluster-autoscaler" for cloud in ("aws", "azure", "gce", "clusterapi")),
+)
+_MANAGED_CLOUD_LABELS = (
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "eks.amazonaws.com/compute-type",
+    "kubernetes.azure.com/cluster",
+)
+
+
+def may_grow_unseen(context: Context, assessment: Assessment) -> bool:
+    """Whether nodes for this pod could come from a pool that deskfit cannot read."""
+    if context.settings.autoscaler != "detect":
+        return context.settings.autoscaler == "present"
+    if not _has_unread_autoscaler(context.fleet):
+        return False
+    if not any(kind == "DesktopPool" for kind, _ in context.fleet.pools):
+        return True
+    # Whoever declares pools is taken to declare every GPU pool, but not every other.
+    wants_gpu = any(map(context.hardware.is_gpu_resource, assessment.pod.requests))
+    return not wants_gpu and not any(offer.room for offer in assessment.offers)
+
+
+def _has_unread_autoscaler(fleet: Fleet) -> bool:
+    def runs(*apps: str) -> bool:
+        return any(app in fleet.pods.labels.get(key, ()) for key in _APP_LABELS for app in apps)
+
+    if (
+        fleet.autoscaler_status
+        or runs(*_AUTOSCALER_APPS)
+        or any(t.key in _AUTOSCALER_TAINTS for t in fleet.nodes.taints)
+    ):
+        return True
+    if "NodePool" in fleet.listed:
+        return False
+    in_use = fleet.nodes.labels.get(KARPENTER_POOL_LABEL, ())
+    unread = runs("karpenter") and not any(kind == "NodePool" for kind, _ in fleet.pools)
+    return unread or any(("NodePool", name) not in fleet.pools for name in in_use)
+
+
+def is_managed_cloud(fleet: Fleet) -> bool:
+    return any(key in fleet.nodes.having for key in _MANAGED_CLOUD_LABELS)

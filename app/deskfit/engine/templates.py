@@ -1,0 +1,142 @@
+"""Turns a template into the Pod that the webhook would see, and finishes it as the API server's own plugins do.
+
+Nothing here writes to its input: what changes is copied, and the rest is shared.
+"""
+
+from hashlib import blake2b
+
+import orjson
+
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import InvalidObject, Json, each_map, get_labels, get_list, get_map, get_str
+from deskfit.model.names import REVISION_HASH, TEMPLATE_HASH
+from deskfit.model.policies import PriorityClass
+from deskfit.model.quantity import format_units, to_units
+from deskfit.model.workloads import Workload
+
+_PREFIX = "node.kubernetes.io/"
+_GRACE = [
+    {"key": _PREFIX + key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    for key in ("not-ready", "unreachable")
+]
+_DAEMON_TOLERATIONS = [
+    {"key": _PREFIX + key, "operator": "Exists", "effect": effect}
+    for effect, keys in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable")),
+    )
+    for key in keys
+]
+_SYSTEM_CLASSES = {
+    "system-cluster-critical": PriorityClass(2_000_000_000),
+    "system-node-critical": PriorityClass(2_000_001_000),
+}
+# A class that is not in the view could have any value that users may give.
+_UNKNOWN_CLASS = PriorityClass(1_000_000_000)
+
+
+def revision_of(workload: Workload) -> str:
+    """Stands in for the controller's hash: it changes with the template, and never equals a real one."""
+    try:
+        encoded = orjson.dumps(workload.template, default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError as error:
+        raise InvalidObject(workload.template_path, f"cannot be sent to Kubernetes: {error}") from None
+    return "a" + blake2b(encoded, digest_size=5).hexdigest()[:9]
+
+
+def make_pod(workload: Workload, fleet: Fleet, revision: str | None = None) -> Json:
+    at = workload.template_path
+    metadata, spec = dict(get_map(workload.template, "metadata", at)), dict(get_map(workload.template, "spec", at))
+    labels = get_labels(metadata, "labels", (*at, "metadata"))
+    metadata["namespace"] = workload.namespace
+    if workload.like != "Pod":
+        added, owner_kind, owner_name = _controller_marks(workload, revision or revision_of(workload))
+        metadata["name"] = added.get("statefulset.kubernetes.io/pod-name", workload.name)
+        metadata["labels"] = labels | added
+        metadata["ownerReferences"] = [{"kind": owner_kind, "name": owner_name, "controller": True}]
+    at = (*at, "spec")
+    tolerations = [raw for raw, _ in each_map(spec, "tolerations", at)]
+    if workload.like == "DaemonSet":
+        tolerations += _DAEMON_TOLERATIONS if spec.get("hostNetwork") else _DAEMON_TOLERATIONS[:-1]
+    covered = [raw.get("key") or None for raw in tolerations if raw.get("effect") in (None, "", "NoExecute")]
+    spec["tolerations"] = tolerations + [
+        grace for grace in _GRACE if grace["key"] not in covered and None not in covered
+    ]
+    defaults = _limit_range_defaults(fleet, workload.namespace)
+    for key in ("initContainers", "containers"):
+        if spec.get(key):
+            spec[key] = [_with_resources(raw, where, defaults) for raw, where in each_map(spec, key, at)]
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _controller_marks(workload: Workload, revision: str) -> tuple[dict[str, str], str, str]:
+    """The labels that the controller adds, and the kind and name of the pod's owner."""
+    name = workload.name
+    if workload.like == "Deployment":
+        return {TEMPLATE_HASH: revision}, "ReplicaSet", f"{name}-{revision}"
+    if workload.kind == "Rollout":
+        return {"rollouts-pod-template-hash": revision}, "ReplicaSet", f"{name}-{revision}"
+    if workload.like == "StatefulSet":
+        ordinal = {"statefulset.kubernetes.io/pod-name": f"{name}-0", "apps.kubernetes.io/pod-index": "0"}
+        return {REVISION_HASH: revision, **ordinal}, workload.kind, name
+    if workload.like == "DaemonSet":
+        return {REVISION_HASH: revision, "pod-template-generation": "1"}, workload.kind, name
+    if not workload.runs_in_waves:
+        return {}, workload.kind, name
+    job = workload.spec
+    labels: dict[str, str] = {}
+    if workload.like == "CronJob":
+        job, name = job["jobTemplate"]["spec"] if workload.template else {}, f"{name}-00000000"
+    if not job.get("manualSelector"):
+        for prefix in ("", "batch.kubernetes.io/"):
+            labels |= {f"{prefix}job-name": name, f"{prefix}controller-uid": revision}
+    if job.get("completionMode") == "Indexed":
+        labels["batch.kubernetes.io/job-completion-index"] = "0"
+    return labels, "Job", name
+
+
+def _limit_range_defaults(fleet: Fleet, namespace: str) -> tuple[Json, Json]:
+    requests: Json = {}
+    limits: Json = {}
+    for limit_range in fleet.limit_ranges.get(namespace, {}).values():
+        for found, amounts in ((requests, limit_range.default_requests), (limits, limit_range.default_limits)):
+            for name, milli in amounts.items():
+                found.setdefault(name, format_units(name, to_units(name, milli)))
+    return requests, limits
+
+
+def _with_resources(container: Json, at: tuple[str | int, ...], defaults: tuple[Json, Json]) -> Json:
+    """A limit becomes the request before a LimitRange gets to fill either in."""
+    resources, at = get_map(container, "resources", at), (*at, "resources")
+    own_limits = get_map(resources, "limits", at)
+    if not own_limits and not any(defaults):
+        return container
+    requests, limits = defaults[0] | own_limits | get_map(resources, "requests", at), defaults[1] | own_limits
+    return {**container, "resources": {**resources, "requests": requests, **({"limits": limits} if limits else {})}}
+
+
+def with_classes(pod: Json, fleet: Fleet) -> Json:
+    """Resolves the priority class and merges in the runtime class; the same pod if neither changes it."""
+    spec, at = pod["spec"], ("spec",)
+    changes: Json = {}
+    if spec.get("priority") is None:
+        name = get_str(spec, "priorityClassName", at)
+        if name:
+            found = fleet.priority_classes.get(name) or _SYSTEM_CLASSES.get(name, _UNKNOWN_CLASS)
+        else:
+            name, found = min(
+                ((name, found) for name, found in fleet.priority_classes.items() if found.default),
+                key=lambda item: item[1].value,
+                default=("", _UNKNOWN_CLASS),
+            )
+        if name:
+            policy = spec.get("preemptionPolicy") or found.preemption_policy
+            changes = {"priorityClassName": name, "priority": found.value, "preemptionPolicy": policy}
+    if runtime := fleet.runtime_classes.get(get_str(spec, "runtimeClassName", at)):
+        tolerations = get_list(spec, "tolerations", at)
+        changes |= {
+            "overhead": runtime.overhead,
+            "nodeSelector": {**runtime.node_selector, **get_labels(spec, "nodeSelector", at)},
+            "tolerations": tolerations + [extra for extra in runtime.tolerations if extra not in tolerations],
+        }
+    return {**pod, "spec": spec | changes} if changes else pod

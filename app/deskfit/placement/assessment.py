@@ -1,0 +1,181 @@
+"""How many of a workload's replicas get a node: now, and at best."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits
+from deskfit.model.findings import Bounds
+from deskfit.placement import daemons, growth, quota
+from deskfit.placement.budget import Budget
+from deskfit.placement.counting import at_most, count, count_batches
+from deskfit.placement.node_rules import breaks_scoring
+from deskfit.placement.ordinals import claim_templates, ordinals
+from deskfit.placement.problem import UNLIMITED, Problem
+from deskfit.placement.search import Batch
+from deskfit.placement.subject import Subject
+from deskfit.placement.survey import Survey
+from deskfit.placement.volumes import ties_of
+from deskfit.placement.world import World
+
+_MOST_BATCHES = 200
+
+
+class Assessment:
+    """`world.without` holds the workload's own pods. Of those, the `kept` stay where they are, as in a scale-up."""
+
+    def __init__(self, world: World, subject: Subject, budget: Budget, kept: tuple[int, ...] = ()) -> None:
+        self.world, self.subject, self.budget = world, subject, budget
+        fleet, workload = world.fleet, subject.workload
+        self.pod, self.wanted, self.among = subject.pod, workload.replicas, -1
+        if workload.like == "DaemonSet":
+            self.pod, self.among = daemons.pinned(subject.pod), daemons.wanted_nodes(fleet.nodes, subject.written)
+            self.wanted = self.among.bit_count()
+        self.ties = ties_of(fleet, workload.namespace, self._shared_claims())
+        self.ordinals = ordinals(fleet, workload, self.wanted)
+        self.allowances = quota.allowances(world, self.pod, subject.spec)
+        # Under per-replica claims it would matter which replicas are running.
+        self.kept = kept if not self.ordinals and len(kept) <= self.wanted else ()
+        self.now = self.survey(world)
+        self.problem = self._problems(self.now)[0]
+
+    def _shared_claims(self) -> tuple[str, ...]:
+        """A claim template takes the place of the volume of its name."""
+        templates = claim_templates(self.subject.workload) if self.pod.claims else {}
+        if not templates:
+            return self.pod.claims
+        volumes = [volume for volume in self.subject.spec["volumes"] if volume and volume.get("name") not in templates]
+        return tuple(claim.get("claimName") for volume in volumes if (claim := volume.get("persistentVolumeClaim")))
+
+    def survey(self, world: World) -> Survey:
+        return Survey(world, self.pod, self.ties, self.subject.workload.selector)
+
+    def _problems(self, survey: Survey) -> list[Problem]:
+        problems = survey.problems(self.among)
+        if self.subject.workload.like == "DaemonSet":
+            return [problem._replace(room=np.minimum(problem.room, 1)) for problem in problems]
+        return problems
+
+    def _count(self, survey: Survey, problem: Problem) -> Bounds:
+        if not self.ordinals:
+            return count(problem, self.wanted, self.budget)
+        in_order = self.subject.workload.spec.get("podManagementPolicy") != "Parallel"
+        nodes = self.world.fleet.nodes
+        runs: list[tuple[Bits, int]] = []
+        for size, ties in self.ordinals:
+            bits = 0 if ties.blocked and not survey.world.nodes_recover else ties.allowed(nodes)
+            runs.append((bits, size + (runs.pop()[1] if runs and runs[-1][0] == bits else 0)))
+        if not in_order or len(runs) > _MOST_BATCHES:
+            merged: dict[Bits, int] = {}
+            for bits, size in runs:
+                merged[bits] = merged.get(bits, 0) + size
+            # Any order covers the controller's order for the most, but one that waits may stop the rest.
+            all_or_nothing, runs = in_order, list(merged.items())
+        else:
+            all_or_nothing = False
+        if len(runs) == 1:
+            return count(problem._replace(room=problem.room * nodes.mask(runs[0][0])), self.wanted, self.budget)
+        if len(runs) > _MOST_BATCHES:
+            return Bounds(0, at_most(problem, self.wanted, self.budget))
+        batches = [Batch(size, nodes.mask(bits)) for bits, size in runs]
+        found = count_batches(problem, batches, self.budget, in_order=in_order and not all_or_nothing)
+        return found._replace(at_least=0) if all_or_nothing and found.at_least < self.wanted else found
+
+    def _most(self, survey: Survey) -> int:
+        if self.ordinals:
+            return max(self._count(survey, problem).at_most for problem in self._problems(survey))
+        return max(at_most(problem, self.wanted, self.budget) for problem in self._problems(survey))
+
+    def most_in(self, world: World) -> int:
+        return self._most(self.survey(world))
+
+    @cached_property
+    def on_nodes(self) -> Bounds:
+        """What the nodes take now, with no eviction."""
+        if not self.kept:
+            return self._count(self.now, self.problem)
+        running = len(self.kept)
+        beside = self.survey(replace(self.world, without=set(self.world.without).difference(self.kept)))
+        more = count(self._problems(beside)[0], self.wanted - running, self.budget)
+        return Bounds(running + more.at_least, running + more.at_most)
+
+    @property
+    def can_evict(self) -> bool:
+        pod = self.pod
+        return pod.preempts and not pod.node_name and any(p < pod.priority for p in self.world.fleet.pods.priorities)
+
+    @cached_property
+    def scoring_fails(self) -> bool:
+        return breaks_scoring(self.pod) and int(self.problem.open_rows().sum()) > 1
+
+    @cached_property
+    def claims_in_use(self) -> list[str]:
+        """Claims for one pod that another pod holds."""
+        if not self.ties.exclusive:
+            return []
+        pods = self.world.fleet.pods
+        others = set(pods.slot_of.get(self.pod.namespace, {}).values()).difference(self.world.without)
+        held = {claim for pod in pods.each(others) if pod.node for claim in pod.claims}
+        return [claim for claim in self.ties.exclusive if claim in held]
+
+    @cached_property
+    def admitted_now(self) -> int:
+        """The most that quotas, claims and gates let through, wherever they would go."""
+        if self.pod.gated or self.scoring_fails or (self.ties.blocked and not self.pod.node_name):
+            return 0
+        exclusive = [0 if self.claims_in_use and not self.can_evict else 1] if self.ties.exclusive else []
+        return min([UNLIMITED, *exclusive, *(allowance.now for allowance in self.allowances)])
+
+    @cached_property
+    def admitted_ever(self) -> int:
+        if self.scoring_fails:
+            return 0
+        return min([1 if self.ties.exclusive else UNLIMITED, *(allowance.ever for allowance in self.allowances)])
+
+    @cached_property
+    def placed(self) -> Bounds:
+        least, most = self.on_nodes
+        if most < self.wanted and self.can_evict:
+            most = max(most, self.most_in(replace(self.world, evict_below=self.pod.priority)))
+        # A shared claim is bound near its first pod, and scoring may fail as soon as a second node opens.
+        if self.ties.unsettled or (breaks_scoring(self.pod) and np.count_nonzero(self.problem.room) > 1):
+            least = min(least, 1)
+        if self.claims_in_use:
+            least = 0
+        limit = max(self.admitted_now, len(self.kept))
+        return Bounds(max(min(least, limit), len(self.kept)), min(most, limit))
+
+    @cached_property
+    def best(self) -> Survey:
+        return self.survey(self.world.at_best())
+
+    @cached_property
+    def ever_on_known_nodes(self) -> int:
+        """An upper bound for when other pods have left and every node has recovered."""
+        most = max(self._most(self.best), self.on_nodes.at_most)
+        if most < self.wanted and self.kept:
+            # Running replicas stay even where the rules would no longer put them.
+            beside = self.survey(replace(self.world.at_best(), without=(), staying=self.kept))
+            more = self.wanted - len(self.kept)
+            most = max(most, len(self.kept) + max(at_most(p, more, self.budget) for p in self._problems(beside)))
+        return most
+
+    @cached_property
+    def offers(self) -> list[growth.Offer]:
+        return [] if self.subject.workload.like == "DaemonSet" else growth.offers(self.best)
+
+    @cached_property
+    def ever_on_nodes(self) -> int:
+        """The same with every pool grown."""
+        most = self.ever_on_known_nodes
+        if most < self.wanted and self.offers:
+            stranded = sum(not self.best.eligible >> self.world.fleet.pods.node_of[pod].item() & 1 for pod in self.kept)
+            most = max(most, stranded + growth.at_most_grown(self.best, self.offers, self.wanted, self.budget))
+        return min(most, self.wanted)
+
+    def ever(self, *, unknown_growth: bool) -> int:
+        if self.placed.at_most == self.wanted:
+            return self.wanted
+        grows = unknown_growth and self.subject.workload.like != "DaemonSet" and not self.pod.node_name
+        return max(self.placed.at_most, min(self.admitted_ever, self.wanted if grows else self.ever_on_nodes))

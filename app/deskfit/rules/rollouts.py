@@ -1,0 +1,35 @@
+"""The finding for a rolling update that stalls, or may."""
+
+from deskfit.model.findings import Finding, Fix, Rollout, Severity
+from deskfit.placement.assessment import Assessment
+from deskfit.rules.case import Case
+from deskfit.rules.patches import set_at
+from deskfit.rules.wording import counted
+
+ROLLOUT_RULES = {Rollout.STUCK: "rollout-stuck", Rollout.UNCERTAIN: "rollout-uncertain"}
+
+
+def stalling(case: Case, assessment: Assessment, rollout: Rollout, *, this_update: bool) -> Finding:
+    workload, replicas = case.subject.workload, assessment.wanted
+    surge, unavailable = workload.pace(replicas)
+    strategy = ("spec", "strategy" if workload.like == "Deployment" else "updateStrategy")
+    rolling = (*strategy, "rollingUpdate")
+    fixes = []
+    if workload.like == "DaemonSet":
+        detail = "with maxSurge, each new pod has to fit beside the old one on the same node"
+        fixes.append(case.setting("replace pods without a surge", rolling, {"maxSurge": 0, "maxUnavailable": 1}))
+    elif not unavailable:
+        detail = (
+            f"maxUnavailable comes to 0 for {counted(replicas, 'replica')}, so an old pod goes only once "
+            "a new one runs, and old pods keep their room, quota and rules until then"
+        )
+        fixes.append(case.setting("set maxUnavailable to 1", (*rolling, "maxUnavailable"), 1))
+    else:
+        detail = f"with maxSurge {surge} and maxUnavailable {unavailable}, the old pods that stay can block a new one"
+    if workload.like == "Deployment":
+        recreate = set_at(case.manifest, strategy, {"type": "Recreate"})
+        fixes.append(Fix("use the Recreate strategy, which stops all replicas first", [recreate]))
+    which = "this update" if this_update else "the next rolling update"
+    message = f"{which} will never finish" if rollout is Rollout.STUCK else f"{which} may stall"
+    hints = ("add room for one more replica",) if not unavailable else ()
+    return Finding(ROLLOUT_RULES[rollout], Severity.WARNING, strategy, message, (detail,), tuple(fixes), hints)
