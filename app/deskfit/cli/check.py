@@ -4,6 +4,7 @@ import os
 import sys
 from enum import StrEnum
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -103,7 +104,14 @@ def _judge(view: shared.View, paths: list[Path], base: list[Path], report: Repor
         before = _read_base(view, base)
     with progress("Checking") as advance:
         manifests = [document.obj for document in documents]
-        results = judge_all(view.engine, manifests, namespace=view.namespace, base=before, progress=advance)
+        done = count(1)
+        results = judge_all(
+            view.engine,
+            manifests,
+            namespace=view.namespace,
+            base=before,
+            progress=lambda: advance(next(done), len(manifests)),
+        )
     report.unchecked = view.engine.unchecked()
     for document, result in zip(documents, results, strict=True):
         if isinstance(result, InvalidObject):

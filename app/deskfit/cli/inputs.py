@@ -46,9 +46,9 @@ def read_inputs(view: View, paths: Iterable[Path], report: Report) -> list[Docum
     return others
 
 
-def mistakes(view: View, document: Document) -> list[Finding]:
+def mistakes(view: View, document: Document) -> tuple[Finding, ...]:
     if not is_workload(document.obj) and not is_autoscaler(document.obj):
-        return []
+        return ()
     return view.engine.adjust(find_mistakes(document))
 
 
@@ -70,6 +70,6 @@ def title_of(document: Document) -> str:
 
 
 def _add(view: View, report: Report, document: Document, findings: list[Finding]) -> None:
-    if remarks := locate(document(view.engine.settings, findings)):
+    if remarks := locate(document, view.engine.adjust(findings)):
         mode = view.engine.settings.mode
         report.entries.append(Entry(title_of(document), document.file, document.first_line, remarks, mode=mode))

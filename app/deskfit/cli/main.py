@@ -105,5 +105,5 @@ def _explain(error: Exception) -> str:
 
 def _drop_output() -> None:
     """Python flushes standard output once more as it exits, and would print that failure too."""
-    if sys.stdout is sys.__stdout__:
+    if sys.stdout is not None and sys.stdout is sys.__stdout__:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from deskfit.model.fields import InvalidObject, wrong_type
+from deskfit.model.fields import InvalidObject, Path, wrong_type
 from deskfit.sources.files.document import Document, Layout, Piece
 from deskfit.sources.files.errors import InputError
 from deskfit.sources.files.json_reader import NotJson, read_json
@@ -84,13 +84,13 @@ def _settle_kind(obj: dict[str, Any], within: dict[str, Any] | None) -> bool:
     return isinstance(obj.get("kind"), str) and bool(obj["kind"])
 
 
-def _items(document: Document, path: tuple[str, ...], within: dict[str, Any]) -> Iterator[Document | InputError]:
+def _items(document: Document, path: Path, within: dict[str, Any]) -> Iterator[Document | InputError]:
     """For a list that the parser left whole: one inside another, behind an anchor, or with no List around it."""
     layout, depth = document.layout, len(path) + 1
     items = document.obj["items"] if path else document.obj
     written = layout.root.get("items") if path and layout.root else layout.root
     for index, item in enumerate(items):
-        at = (*path, index)
+        at: Path = (*path, index)
         duplicates = [
             found._replace(path=found.path[depth:]) for found in layout.duplicates if found.path[:depth] == at
         ]

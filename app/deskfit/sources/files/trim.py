@@ -5,8 +5,10 @@ from typing import Any
 from deskfit.fleet.fleet import is_fleet_object
 from deskfit.model import names
 from deskfit.model.fields import Json, get_map
+from deskfit.model.pods import parse_pod
 from deskfit.model.resources import usage
-from deskfit.model.workloads import is_workload
+from deskfit.model.running import parse_running_pod
+from deskfit.model.workloads import is_workload, parse_workload
 
 # A field's name, to None if its whole value is kept, or to the fields to keep of it or of its items.
 Kept = dict[str, "Kept | None"]
@@ -104,13 +106,15 @@ def trim(obj: Json) -> Json | None:
     if kept is None:
         return None
     if kind in WORKLOAD_KINDS:
+        workload = parse_workload(obj)
+        parse_pod(workload.template, workload.namespace, workload.template_path)  # for its checks of types
         _drop_idle_parts(kept.get("spec", {}).get("template", {}).get("spec", {}))
     return {**_project(obj, _keep("apiVersion kind")), **kept}
 
 
 def _trim_pod(pod: Json) -> Json | None:
     spec, status = get_map(pod, "spec", ()), get_map(pod, "status", ())
-    if status.get("phase") in ("Succeeded", "Failed"):
+    if parse_running_pod(pod) is None:
         return None
     of_status = _keep("phase nominatedNodeName")
     if usage(spec, ("spec",), status) != usage(spec, ("spec",)):
@@ -123,13 +127,15 @@ def _trim_pod(pod: Json) -> Json | None:
 
 def _drop_idle_parts(spec: Json) -> None:
     """Ports that take nothing of the node, and volumes that are not claims."""
-    lists = [(spec, "volumes", lambda volume: volume.keys() - {"name"})]
+    _keep_having(spec, "volumes", "persistentVolumeClaim", "ephemeral")
     if not spec.get("hostNetwork"):
-        containers = (*spec.get("containers", ()), *spec.get("initContainers", ()))
-        lists += [(container, "ports", lambda port: port.get("hostPort")) for container in containers]
-    for parent, key, matters in lists:
-        if left := [item for item in parent.pop(key, ()) if matters(item)]:
-            parent[key] = left
+        for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
+            _keep_having(container, "ports", "hostPort")
+
+
+def _keep_having(parent: Json, key: str, *fields: str) -> None:
+    if left := [item for item in parent.pop(key, ()) if any(item.get(field) for field in fields)]:
+        parent[key] = left
 
 
 def _project(value: Any, kept: Kept) -> Any:

@@ -1,0 +1,13 @@
+# The only MIG node is in zone-a.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: notebook
+  labels:
+    deskfit.io/profile: ai-workbench
+spec:
+  nodeSelector:
+    topology.kubernetes.io/zone: zone-b
+  containers:
+  - name: desktop
+    image: registry.example/ai-workbench:1.0
