@@ -78,7 +78,7 @@ def test_a_producer_cannot_run_far_ahead_of_the_loop():
                 leads.append(number - len(applied))
 
         await asyncio.to_thread(produce)
-        assert max(leads) <= 400
+        assert max(leads) <= 200
 
     run(scenario)
 

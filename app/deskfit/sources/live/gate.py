@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_MOST_WRITES = 400  # each holds one raw object, of about 30 KiB for a pod
+_MOST_WRITES = 200  # each holds one raw object, of about 30 KiB for a pod
 _MOST_READERS = 16
 _SHORTEST_SLICE, _LONGEST_SLICE = 0.0003, 0.02
 

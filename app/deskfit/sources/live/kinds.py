@@ -8,7 +8,7 @@ from deskfit.model.fields import Json
 from deskfit.sources.api import Api, Forbidden, Page
 
 # Parsing a page holds the interpreter's lock, so its size is the longest that a list can delay a request.
-_PAGE_SIZE = 200
+_PAGE_SIZE = 100
 _OWN_GROUP = "deskfit.io/v1alpha1"
 
 
@@ -32,7 +32,8 @@ class Kind(NamedTuple):
         return "/".join(filter(None, (self.root, namespace and f"namespaces/{namespace}", plural, name)))
 
     def stamp(self, obj: Json) -> Json:
-        """Items of a list carry no kind."""
+        """Items of a list carry no kind. Their managedFields, which nothing reads, are half of their size."""
+        obj["metadata"].pop("managedFields", None)
         obj["apiVersion"], obj["kind"] = self.api_version, self.name
         return obj
 

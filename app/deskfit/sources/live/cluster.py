@@ -1,0 +1,129 @@
+"""Keeps a view in step with its API server: the threads that follow it, and the two things that are written back."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from deskfit.engine.seats import profile_status
+from deskfit.model.fields import Json
+from deskfit.sources.api import Api, ApiError, NotFound
+from deskfit.sources.live.coverage import State
+from deskfit.sources.live.follower import Follower
+from deskfit.sources.live.gate import Gate
+from deskfit.sources.live.kinds import NODE, PLACEMENT_KINDS, PROFILE, WORKLOAD_KINDS, Kind
+from deskfit.sources.live.vanished import NodeRecord
+from deskfit.sources.live.view import View
+
+if TYPE_CHECKING:
+    from deskfit.engine.engine import Engine
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_SHORTEST_REST = 1.0
+_REST_PER_SECOND_OF_WORK = 50  # so that a chore takes 2% of the time, however large the cluster
+_LONGEST_REST = 60.0
+
+
+class LiveCluster:
+    """Without `with_profiles`, the cluster's DesktopProfiles are neither read nor written."""
+
+    def __init__(
+        self, api: Api, engine: "Engine", gate: Gate, *, with_profiles: bool = True, record: NodeRecord | None = None
+    ) -> None:
+        kinds = [kind for kind in (*PLACEMENT_KINDS, *WORKLOAD_KINDS) if with_profiles or kind != PROFILE]
+        self.api = api
+        self.view = View(engine, kinds)
+        self.followers = {kind: Follower(api, kind, self) for kind in kinds}
+        self.failures: Counter[str] = Counter({"status": 0, "state": 0})
+        self._gate = gate
+        self._record = record
+        self._recalled = False
+        self._saved_at = self._counted_at = -1  # the count of changes when each chore was last done
+
+    def start(self, stop: threading.Event) -> None:
+        tasks = {kind.name: partial(follower.run, stop) for kind, follower in self.followers.items()}
+        tasks["status"] = partial(self._repeat, "status", self._publish_statuses, stop)
+        tasks["state"] = partial(self._repeat, "state", self._tend_nodes, stop)
+        for name, task in tasks.items():
+            threading.Thread(target=task, name=name, daemon=True).start()
+
+    # The followers' sink
+
+    def held(self, kind: Kind) -> dict[str, set[str]]:
+        return self._gate.fetch(partial(self.view.held, kind))
+
+    def put(self, kind: Kind, obj: Json) -> None:
+        self._gate.submit(partial(self.view.put, kind, obj))
+
+    def remove(self, kind: Kind, namespace: str, name: str) -> None:
+        self._gate.submit(partial(self.view.remove, kind, namespace, name))
+
+    def listed(self, kind: Kind) -> None:
+        if kind == NODE and self._record and not self._recalled:
+            for sighting in self._record.load():
+                self._gate.submit(partial(self.view.vanished.recall, sighting, time.time()))
+            self._recalled = True
+
+    def report(self, kind: Kind, state: State) -> None:
+        self._gate.submit(partial(self.view.report, kind, state))
+
+    # Chores
+
+    def _repeat(self, name: str, chore: Callable[[], float], stop: threading.Event) -> None:
+        """A chore returns the processor time that it took on the worker."""
+        rest = _SHORTEST_REST
+        while not stop.wait(min(rest, _LONGEST_REST)):
+            started = time.thread_time()
+            try:
+                on_worker = chore()
+            except Exception as error:
+                if stop.is_set():
+                    return
+                self.failures[name] += 1
+                expected = isinstance(error, ApiError)
+                cause = error if expected else "internal error"
+                log.warning("cannot write the %s: %s", name, cause, exc_info=None if expected else error)
+                rest = min(rest * 2, _LONGEST_REST)
+            else:
+                worked = time.thread_time() - started + on_worker
+                rest = max(_SHORTEST_REST, worked * _REST_PER_SECOND_OF_WORK)
+
+    def _publish_statuses(self) -> float:
+        """Every replica does this. Each writes only what differs from the status that it last saw."""
+        changes, worked = self.view.changes, 0.0
+        if not self.view.engine.blind and changes != self._counted_at:
+            for name in list(self.view.statuses):
+                status, seconds = self._gate.fetch(partial(_timed, partial(self._new_status, name)))
+                worked += seconds
+                if status:
+                    with suppress(NotFound):
+                        self.api.patch(f"{PROFILE.path(name=name)}/status", {"status": status})
+            self._counted_at = changes
+        return worked
+
+    def _new_status(self, name: str) -> Json | None:
+        if name not in self.view.statuses or self.view.engine.blind:
+            return None
+        status: Json = profile_status(self.view.engine, name)
+        return status if any(self.view.statuses[name].get(key) != value for key, value in status.items()) else None
+
+    def _tend_nodes(self) -> float:
+        self._gate.submit(self.view.expire)
+        changes, worked = self.view.vanished.changes, 0.0
+        if self._record and changes != self._saved_at and self.view.coverage.states[NODE] is State.CURRENT:
+            sightings, worked = self._gate.fetch(partial(_timed, self.view.vanished.sightings))
+            self._record.save(sightings)
+            self._saved_at = changes
+        return worked
+
+
+def _timed(work: Callable[[], T]) -> tuple[T, float]:
+    started = time.thread_time()
+    return work(), time.thread_time() - started

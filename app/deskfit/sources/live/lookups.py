@@ -1,0 +1,75 @@
+"""Single objects that a request needs and the view may lack, because they were applied a moment ago."""
+
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from deskfit.model.fields import InvalidObject, Json
+from deskfit.model.workloads import is_workload
+from deskfit.sources.api import Api, ApiError, NotFound
+from deskfit.sources.live.coverage import State
+from deskfit.sources.live.gate import Gate
+from deskfit.sources.live.kinds import NAMESPACE, PROFILE, Kind
+from deskfit.sources.live.view import View
+
+_TIMEOUT = 2.0
+# Names come from users' objects, some of which nothing has validated yet, and go into a path.
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_API_VERSION = re.compile(r"([a-z0-9.]+/)?v[a-z0-9]{1,20}")
+
+
+class LookupFailed(Exception):
+    """It is not known whether the object exists. The text is fit to show to the requester."""
+
+
+class Lookups:
+    """Belongs to the event loop."""
+
+    def __init__(self, api: Api, view: View, gate: Gate) -> None:
+        self.view = view
+        self._api = api
+        self._gate = gate
+        self._threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="lookup")
+
+    async def profile(self, name: str) -> None:
+        if PROFILE in self.view.coverage.states:
+            await self._borrow(PROFILE, name)
+
+    async def namespace(self, name: str) -> None:
+        """Its labels choose the mode and the profiles that it may use. A request is answered without them, too."""
+        if self.view.coverage.states[NAMESPACE] is not State.UNREADABLE:
+            with suppress(LookupFailed):
+                await self._borrow(NAMESPACE, name)
+
+    async def target(self, api_version: str, kind_name: str, namespace: str, name: str, version: object) -> Json | None:
+        """A workload that is being scaled. The stored copy serves only if it has this resourceVersion."""
+        if not _API_VERSION.fullmatch(api_version) or not is_workload({"apiVersion": api_version, "kind": kind_name}):
+            return None
+        kind = Kind(kind_name, api_version)
+        stored = self.view.workloads.get(kind, namespace, name)
+        if stored and stored["metadata"].get("resourceVersion") == version:
+            return stored
+        return await self._get(kind, namespace, name) if _NAME.fullmatch(namespace) else None
+
+    async def _borrow(self, kind: Kind, name: str) -> None:
+        if obj := await self._get(kind, "", name):
+            try:
+                await self._gate.write(partial(self.view.borrow, kind, obj))
+            except InvalidObject as error:
+                raise InvalidObject((), f"the {kind.name} {name} is invalid: {error}") from None
+
+    async def _get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        if not _NAME.fullmatch(name):
+            return None
+        get = partial(self._api.get, kind.path(namespace, name), timeout=_TIMEOUT)
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, get)
+        except NotFound:
+            return None
+        except (ApiError, TimeoutError) as error:
+            status = error.status if isinstance(error, ApiError) else 0
+            answer = f"answered HTTP {status}" if status else "did not answer"
+            raise LookupFailed(f"the API server {answer} when asked for the {kind.name} {name}") from None

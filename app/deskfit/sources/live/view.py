@@ -1,0 +1,134 @@
+"""The followed cluster, on the event loop's side: each method is one small change to the engine."""
+
+import logging
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from deskfit.model.fields import InvalidObject, Json
+from deskfit.sources.live.coverage import Coverage, State
+from deskfit.sources.live.kinds import NODE, PROFILE, WORKLOAD_KINDS, Kind, key_of
+from deskfit.sources.live.vanished import VanishedNodes
+from deskfit.sources.live.workloads import Workloads
+
+if TYPE_CHECKING:
+    from deskfit.engine.engine import Engine
+
+log = logging.getLogger(__name__)
+
+# An object that was fetched ahead of its watch may have been deleted since, and then no event will ever name it.
+_LOAN_SECONDS = 10
+
+
+class View:
+    def __init__(self, engine: "Engine", kinds: Iterable[Kind]) -> None:
+        self.engine = engine
+        self.changes = 0  # how many objects have been put or removed
+        self.coverage = Coverage(engine, kinds)
+        self.workloads = Workloads()
+        self.vanished = VanishedNodes(engine.fleet.nodes, engine.settings.vanished_node_hours)
+        self.statuses: dict[str, Json] = {}  # of each profile, as the API server has it
+        self._from_files: set[tuple[str, str]] = set()  # kinds and names that the cluster has no say in
+        self._blind_since: float | None = time.monotonic()
+        self._loans: dict[tuple[Kind, str], float] = {}
+
+    @property
+    def age(self) -> float:
+        """Seconds since the view was last current."""
+        return 0 if self._blind_since is None else time.monotonic() - self._blind_since
+
+    def has_read(self, kinds: Iterable[Kind]) -> bool:
+        return all(self.coverage.states.get(kind) is not State.LOADING for kind in kinds)
+
+    def put(self, kind: Kind, obj: Json) -> None:
+        key = key_of(obj)
+        if (kind.name, key[1]) in self._from_files:
+            return
+        self.changes += 1
+        self._loans.pop((kind, key[1]), None)
+        try:
+            self._store(kind, key[1], obj)
+        except Exception as error:
+            self._reject(kind, key, error)
+        else:
+            self.coverage.set_rejected(kind, key, False)
+
+    def remove(self, kind: Kind, namespace: str, name: str) -> None:
+        if (kind.name, name) in self._from_files:
+            return
+        self.changes += 1
+        self.coverage.set_rejected(kind, (namespace, name), False)
+        if kind == NODE:
+            self.vanished.leave(name, time.time())
+        else:
+            self._discard(kind, namespace, name)
+
+    def report(self, kind: Kind, state: State) -> None:
+        was_blind = self.engine.blind
+        self.coverage.set_state(kind, state)
+        if not self.engine.blind and was_blind:
+            self._blind_since = None
+            log.info("the view of the cluster is current")
+        elif self.engine.blind and not was_blind:
+            self._blind_since = time.monotonic()
+
+    def held(self, kind: Kind) -> dict[str, set[str]]:
+        """The names that it has, by namespace. A long read."""
+        names: dict[str, set[str]] = {}
+        stored = self.workloads.names(kind) if kind in WORKLOAD_KINDS else self.engine.names(kind.name)
+        for keys in (stored, self.coverage.rejected[kind]):
+            for namespace, name in keys:
+                names.setdefault(namespace, set()).add(name)
+        return names
+
+    def adopt(self, files: "Engine") -> None:
+        """Take the profiles and pools of an engine that was filled from files, in place of those taken before."""
+        earlier = self._from_files
+        self._from_files = {(PROFILE.name, name) for name in files.profiles} | files.fleet.pools.keys()
+        for kind, name in earlier - self._from_files:
+            self.engine.remove(kind, "", name)
+        self.engine.profiles.update(files.profiles)
+        for pool in list(files.fleet.pools.values()):
+            self.engine.fleet.put_pool(pool)
+
+    def borrow(self, kind: Kind, obj: Json) -> None:
+        """Take a profile or a namespace that its watch has not delivered yet. Raises InvalidObject."""
+        name = key_of(obj)[1]
+        if name not in (self.engine.profiles if kind == PROFILE else self.engine.fleet.namespaces):
+            self.engine.put(obj)
+            self._loans[kind, name] = time.monotonic() + _LOAN_SECONDS
+
+    def expire(self) -> None:
+        """Drop what is overdue. While a kind is behind, a loan may be the only copy to be had."""
+        for (kind, name), due in list(self._loans.items()):
+            if due < time.monotonic() and self.coverage.states[kind] is not State.BEHIND:
+                del self._loans[kind, name]
+                self._discard(kind, "", name)
+        self.vanished.expire(time.time())
+
+    def _store(self, kind: Kind, name: str, obj: Json) -> None:
+        if kind in WORKLOAD_KINDS:
+            self.workloads.put(kind, obj)
+            return
+        if kind == NODE:
+            self.vanished.arriving(name)
+        self.engine.put(obj)
+        if kind == PROFILE:
+            self.statuses[name] = obj.get("status") or {}
+
+    def _discard(self, kind: Kind, namespace: str, name: str) -> None:
+        if kind in WORKLOAD_KINDS:
+            self.workloads.remove(kind, namespace, name)
+            return
+        self.engine.remove(kind.name, namespace, name)
+        if kind == PROFILE:
+            self.statuses.pop(name, None)
+
+    def _reject(self, kind: Kind, key: tuple[str, str], error: Exception) -> None:
+        """An older version is dropped too, so that every replica holds the same, whenever it started."""
+        if key not in self.coverage.rejected[kind]:
+            expected = isinstance(error, InvalidObject)
+            name, cause = "/".join(filter(None, key)), error if expected else "internal error"
+            log.warning("left out %s %s: %s", kind.name, name, cause, exc_info=None if expected else error)
+        self.coverage.set_rejected(kind, key, True)
+        self._discard(kind, *key)

@@ -1,0 +1,73 @@
+"""uvicorn, set up for an API server as its client."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from types import FrameType
+
+import uvicorn
+
+from deskfit import __version__
+from deskfit.webhook.app import build_app
+from deskfit.webhook.service import Service
+
+log = logging.getLogger(__name__)
+
+# The API server reuses a connection that has been idle for up to 90 s, and a call that meets our close fails.
+_KEEP_ALIVE_SECONDS = 120
+_LAST_ANSWERS_SECONDS = 10
+# How long the event loop waits, each time, for a thread that is computing. Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0002
+# Above what a page and a full queue of raw objects hold, so that they are freed before a collection has to look.
+_GC_THRESHOLDS = (50_000, 1, 50)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this does not raise the signal again at the end, so the exit status is 0."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = self._service.stopping = True
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """An empty host is every address of both families. Raises OSError."""
+    try:
+        both = host in ("", "::") and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=both)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise OSError(f"cannot listen on {host}:{port}: {cause}") from None
+
+
+def run(service: Service, listener: socket.socket, shutdown_delay: int) -> None:
+    """Serve until SIGTERM, and then for `shutdown_delay` seconds more: requests come until the endpoint is dropped."""
+    config = uvicorn.Config(
+        build_app(service.reviewer, service.metrics, service.why_unready, service.running),
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        ssl_context_factory=lambda _config, _default: service.tls.context,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=shutdown_delay,
+        timeout_graceful_shutdown=_LAST_ANSWERS_SECONDS,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+    )
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(*_GC_THRESHOLDS)
+    host, port = listener.getsockname()[:2]
+    log.info("serving", extra={"fields": {"host": host, "port": port, "version": __version__}})
+    _Server(config, service).run([listener])
+    log.info("stopped")

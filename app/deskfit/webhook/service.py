@@ -1,0 +1,153 @@
+"""The running webhook: its parts put together, and what they need doing in the background."""
+
+import asyncio
+import gc
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from prometheus_client.core import Metric
+
+from deskfit.engine.engine import Engine
+from deskfit.sources.api import Api
+from deskfit.sources.live.cluster import LiveCluster
+from deskfit.sources.live.coverage import State
+from deskfit.sources.live.gate import Gate
+from deskfit.sources.live.kinds import INJECTION_KINDS
+from deskfit.sources.live.lookups import Lookups
+from deskfit.sources.live.vanished import NodeRecord
+from deskfit.webhook.certificates.keeper import CertificateKeeper
+from deskfit.webhook.certificates.reload import ReloadingContext
+from deskfit.webhook.inputs import InputFiles
+from deskfit.webhook.metrics import Metrics, counter, gauge
+from deskfit.webhook.reviewer import Reviewer
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+# A replica that can inject waits this long for the rest of its view, so that an upgrade leaves no gap in validation.
+_READY_WITHOUT_PODS_AFTER = 10.0
+_CHANGES_PER_FREEZE = 2000
+
+
+class Service:
+    """Raises InputError if the files cannot be read."""
+
+    def __init__(
+        self,
+        files: InputFiles,
+        tls: ReloadingContext,
+        *,
+        api: Api | None = None,
+        record: NodeRecord | None = None,
+        keeper: CertificateKeeper | None = None,
+    ) -> None:
+        self.tls = tls
+        self.stopping = False
+        self._files = files
+        self._keeper = keeper
+        self._gate = Gate()
+        self._stop = threading.Event()
+        self._live = lookups = None
+        self._synced = api is None
+        self._can_inject_since: float | None = None
+        engine = files.load()
+        if api:
+            self._live = LiveCluster(api, engine, self._gate, with_profiles=not files.profiles, record=record)
+            self._live.view.adopt(engine)
+            lookups = Lookups(api, self._live.view, self._gate)
+        self.metrics = Metrics(self._state, self._failures)
+        self.reviewer = Reviewer(engine, self._gate, self.metrics, lookups)
+
+    def why_unready(self) -> str | None:
+        """Losing the view later changes nothing: every replica would lose it at once, and labelled Pods fail closed."""
+        if self.stopping:
+            return "shutting down"
+        since = self._can_inject_since
+        if self._synced or (since is not None and time.monotonic() - since > _READY_WITHOUT_PODS_AFTER):
+            return None
+        return "reading the cluster"
+
+    @asynccontextmanager
+    async def running(self, _app: object) -> AsyncIterator[None]:
+        self._gate.open()
+        _freeze_survivors()
+        threading.Thread(target=self._poll_certificate, name="certificate", daemon=True).start()
+        threading.Thread(target=self._poll_files, name="files", daemon=True).start()
+        if self._keeper:
+            threading.Thread(target=self._keeper.run, args=[self._stop], name="keeper", daemon=True).start()
+        syncing = asyncio.create_task(self._sync(self._live)) if self._live else None
+        try:
+            yield
+        finally:
+            self._stop.set()
+            if syncing:
+                syncing.cancel()
+
+    async def _sync(self, live: LiveCluster) -> None:
+        live.start(self._stop)
+        frozen_at = 0
+        while not live.view.has_read(live.followers):
+            if self._can_inject_since is None and live.view.has_read(INJECTION_KINDS):
+                self._can_inject_since = time.monotonic()
+            if live.view.changes - frozen_at > _CHANGES_PER_FREEZE:
+                frozen_at = live.view.changes
+                _freeze_survivors()
+            await asyncio.sleep(0.05)
+        _freeze_survivors()
+        self._synced = True
+
+    def _poll_certificate(self) -> None:
+        while not self._stop.wait(_POLL_SECONDS):
+            self.tls.poll()
+
+    def _poll_files(self) -> None:
+        while not self._stop.wait(_POLL_SECONDS / 2):
+            try:
+                if engine := self._files.poll():
+                    self._gate.submit(partial(self._switch_to, engine))
+            except Exception:
+                self._files.failures += 1
+                log.exception("keeping the last good profiles and cluster")
+
+    def _switch_to(self, engine: Engine) -> None:
+        if self._live:
+            self._live.view.adopt(engine)
+        else:
+            self.reviewer.engine = engine
+            gc.unfreeze()  # or the old engine, if it holds a cycle, would stay for ever
+            _freeze_survivors()
+
+    def _failures(self) -> dict[str, int]:
+        keeping = self._keeper.failures if self._keeper else 0
+        failures = {"reload": self._files.failures, "certificate": self.tls.failures + keeping}
+        if live := self._live:
+            failures |= {"watch": sum(follower.failures for follower in live.followers.values()), **live.failures}
+        return failures
+
+    def _state(self) -> Iterator[Metric]:
+        engine, expiry = self.reviewer.engine, self.tls.expires_at.timestamp()
+        held = {
+            "Node": engine.fleet.nodes.present.bit_count(),
+            "VanishedNode": engine.fleet.nodes.vanished.bit_count(),
+            "Pod": len(engine.fleet.pods),
+            "DesktopProfile": len(engine.profiles),
+        }
+        yield gauge("certificate_expiry_timestamp_seconds", "When the served certificate expires", (), {(): expiry})
+        yield gauge("view_current", "1 if verdicts rest on a current view", (), {(): engine.blind is None})
+        yield gauge("view_objects", "Objects in the view", ("kind",), held)
+        if live := self._live:
+            unreadable = {kind.name: state is State.UNREADABLE for kind, state in live.view.coverage.states.items()}
+            lists = {kind.name: follower.lists for kind, follower in live.followers.items()}
+            yield gauge("view_age_seconds", "Time since the view was last current", (), {(): live.view.age})
+            yield gauge("view_unreadable", "1 for a kind that cannot be listed", ("kind",), unreadable)
+            yield counter("view_lists", "Whole lists read", ("kind",), lists)
+
+
+def _freeze_survivors() -> None:
+    """A collection stops every request for as long as it takes, so the view is kept out of all later ones."""
+    gc.collect()
+    gc.freeze()
