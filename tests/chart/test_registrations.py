@@ -90,11 +90,12 @@ def test_a_label_on_the_workload_instead_of_its_template_is_sent(sent, namespace
     assert sent("create", "-f", "-", stdin=manifest) == VALIDATED
 
 
-def test_a_replicaset_with_a_controller_is_not_sent(sent, namespace):
-    manifest = workload("ReplicaSet", namespace, "cad")
+@pytest.mark.parametrize(("kind", "expected"), [("ReplicaSet", []), ("Pod", ["/mutate"])])
+def test_what_a_controller_makes_is_not_validated(sent, namespace, kind, expected):
+    manifest = workload(kind, namespace, "cad")
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "desk", "uid": "1", "controller": True}
     manifest["metadata"]["ownerReferences"] = [owner]
-    assert sent("create", "-f", "-", stdin=manifest) == []
+    assert sent("create", "-f", "-", stdin=manifest) == expected
 
 
 CHANGES = {

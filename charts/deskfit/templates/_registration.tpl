@@ -58,8 +58,8 @@ oldObject == null || (!has(object.metadata.deletionTimestamp) && (object.spec !=
 object.metadata.?labels[?'deskfit.io/profile'].orValue('') != oldObject.metadata.?labels[?'deskfit.io/profile'].orValue('')))
 {{- end }}
 
-{{/* CEL. A ReplicaSet that has a controller was judged as its Deployment. */}}
-{{- define "deskfit.cel.notOwnedReplicaSet" -}}
-request.resource.resource != 'replicasets' ||
+{{/* CEL. What a controller makes was judged as its workload. */}}
+{{- define "deskfit.cel.notFromController" -}}
+!(request.kind.kind == 'ReplicaSet' || (request.kind.kind == 'Pod' && request.operation == 'CREATE')) ||
 !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
 {{- end }}

@@ -24,9 +24,9 @@ webhooks:
       - name: not-scaling-down
         expression: >-
           request.kind.kind != 'Scale' || object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
-      - name: not-an-owned-replicaset
+      - name: not-from-a-controller
         expression: >-
-          {{- include "deskfit.cel.notOwnedReplicaSet" . | nindent 10 }}
+          {{- include "deskfit.cel.notFromController" . | nindent 10 }}
     {{- include "deskfit.registration.entry" (list . "/validate") | nindent 4 }}
 
   # The other workloads of namespaces that opt in. No request matches both entries.
@@ -41,8 +41,8 @@ webhooks:
       - name: changed
         expression: >-
           {{- include "deskfit.cel.changed" . | nindent 10 }}
-      - name: not-an-owned-replicaset
+      - name: not-from-a-controller
         expression: >-
-          {{- include "deskfit.cel.notOwnedReplicaSet" . | nindent 10 }}
+          {{- include "deskfit.cel.notFromController" . | nindent 10 }}
     {{- include "deskfit.registration.entry" (list . "/validate") | nindent 4 }}
         - {key: deskfit.io/validate, operator: In, values: [all]}
