@@ -15,6 +15,7 @@ from testbed import Server, wait_for
 from tests.support.cluster import deployment, pod
 from tests.support.webhook import (
     GPU,
+    account,
     ask,
     existing,
     gpu_node,
@@ -62,14 +63,6 @@ def following(plane, profiles, *arguments, kubeconfig=None):
 
 def denies(server, manifest=FOUR_ZONES):
     return not ask(server, "/validate", manifest)["allowed"]
-
-
-def account(plane, name, *resources):
-    """A kubeconfig that may list and watch only these resources."""
-    plane.kubectl("create", "serviceaccount", name)
-    plane.kubectl("create", "clusterrole", name, "--verb=list,watch", f"--resource={','.join(resources)}")
-    plane.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", f"--serviceaccount=default:{name}")
-    return plane.write_kubeconfig(name, plane.kubectl("create", "token", name).stdout.strip())
 
 
 def test_a_cluster_is_read_once_in_pages_without_finished_pods(plane, profiles, namespace):
@@ -126,7 +119,8 @@ def test_an_expired_watch_is_mended_by_a_new_list_with_no_denial_while_it_is_cut
 
             wait_for(caught_up)
             wait_for_objects(server, Node=6, Pod=0)
-            assert said(ask(server, "/validate", deployment("cad", "default", "zonal", 5))).count("4 of 5")
+            assert "4 of 5" in said(ask(server, "/validate", deployment("cad", "default", "zonal", 5)))
+        assert "(HTTP 410)" in server.process.output()
         assert metric(server, "view_lists_total", kind="Node") >= 2
         assert metric(server, "view_age_seconds") == 0
 

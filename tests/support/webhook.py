@@ -124,3 +124,11 @@ def existing(plane, manifest):
     finally:
         if plane.find(manifest["kind"], manifest["metadata"]["name"]):
             plane.delete(manifest["kind"], manifest["metadata"]["name"])
+
+
+def account(plane, name, *resources):
+    """A kubeconfig that may list and watch only these resources."""
+    plane.kubectl("create", "serviceaccount", name)
+    plane.kubectl("create", "clusterrole", name, "--verb=list,watch", f"--resource={','.join(resources)}")
+    plane.kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", f"--serviceaccount=default:{name}")
+    return plane.write_kubeconfig(name, plane.kubectl("create", "token", name).stdout.strip())

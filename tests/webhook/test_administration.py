@@ -2,10 +2,11 @@
 
 import pytest
 
-from testbed import chart, serve, wait_for
+from testbed import Server, chart, serve, wait_for
 from tests.support.cluster import deployment, pod
 from tests.support.webhook import (
     GPU,
+    account,
     apply,
     ask,
     dry_run,
@@ -65,6 +66,15 @@ def test_a_profile_and_its_pod_go_in_one_apply(plane, namespace):
     assert plane.node_of("desktop", namespace).startswith("large-")
 
 
+def test_a_profile_that_no_watch_has_delivered_is_fetched(plane):
+    kubeconfig = account(plane, "no-watch", "nodes", "namespaces")
+    plane.kubectl("create", "clusterrole", "get", "--verb=get", "--resource=desktopprofiles")
+    plane.kubectl("create", "clusterrolebinding", "get", "--clusterrole=get", "--serviceaccount=default:no-watch")
+    with Server("--kubeconfig", kubeconfig) as unwatched:
+        assert metric(unwatched, "view_objects", kind="DesktopProfile") == 0
+        assert "patch" in ask(unwatched, "/mutate", pod("desktop", "default", "zonal"))
+
+
 @pytest.mark.parametrize("name", ["missing", "../../nodes/large-a", "zonal?watch=true"])
 def test_a_profile_that_the_api_server_lacks_too_is_unknown(server, name):
     assert "[unknown-profile]" in said(ask(server, "/mutate", pod("desktop", "default", name)))
@@ -83,7 +93,7 @@ def test_an_edit_that_strands_running_workloads_needs_the_override_and_restarts_
     denied = apply(plane, edited)
     assert denied.returncode == 1
     assert "[profile-breaks-workloads]" in denied.stderr
-    assert "2 " in denied.stderr.rpartition("denied the request:")[2]
+    assert "2 running workloads" in denied.stderr
 
     edited["metadata"]["annotations"] = OVERRIDE
     assert apply(plane, edited).returncode == 0
@@ -99,7 +109,7 @@ def test_deleting_a_profile_in_use_needs_the_override(plane, in_use):
     denied = plane.kubectl("delete", "desktopprofile", in_use, check=False)
     assert denied.returncode == 1
     assert "[profile-in-use]" in denied.stderr
-    assert "4 " in denied.stderr.rpartition("denied the request:")[2]
+    assert "2 workloads and 4 pods" in denied.stderr
 
     plane.patch("DesktopProfile", in_use, {"metadata": {"annotations": OVERRIDE}})
     plane.kubectl("delete", "desktopprofile", in_use)
@@ -144,13 +154,15 @@ def test_a_namespaces_mode_applies_from_its_first_request(plane, server, name, l
     plane.delete("Deployment", namespace=name)
 
 
-@pytest.mark.parametrize(("reason", "status", "rule"), [("zone d opens", 0, "exempt"), ("", 1, "without-reason")])
+@pytest.mark.parametrize(
+    ("reason", "status", "rule"), [("zone d opens", 0, "[too-few-domains]"), ("", 1, "[exemption-without-reason]")]
+)
 def test_an_exemption_needs_a_reason(plane, namespace, reason, status, rule):
     manifest = deployment("cad", namespace, "zonal", 4)
     manifest["metadata"]["annotations"] = {"deskfit.io/exempt": reason}
     result = dry_run(plane, manifest)
     assert result.returncode == status
-    assert rule in result.stderr.rpartition("denied the request:")[2]
+    assert rule in result.stderr
 
 
 def test_a_namespace_can_opt_its_unlabelled_workloads_in(plane, namespace):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -142,30 +143,29 @@ def test_a_pod_without_containers_is_told_so(plane, namespace):
     assert refusal.value.status < 500
 
 
-def test_scaling_past_the_zones_is_denied_but_scaling_down_never_is(plane, server, namespace):
-    five = deployment("cad", namespace, "zonal", 5)
-    with existing(plane, gpu_node("large-d", zone="d")), existing(plane, gpu_node("large-e", zone="e")):
-        wait_for_objects(server, Node=7)
-        assert apply(plane, five).returncode == 0
-    wait_for_objects(server, Node=5)
-
-    denied = scale(plane, namespace, 6)
+def test_scaling_past_the_zones_is_denied(plane, namespace):
+    assert apply(plane, deployment("cad", namespace, "zonal", 2)).returncode == 0
+    denied = scale(plane, namespace, 4)
     assert denied.returncode == 1
-    assert "only 3 of 6 replicas" in denied.stderr
-    assert apply(plane, deployment("cad", namespace, "zonal", 4)).returncode == 0
-    assert scale(plane, namespace, 5).returncode == 1
-    plane.patch("Deployment", "cad", {"metadata": {"annotations": {"note": "still too big"}}}, namespace)
-    assert scale(plane, namespace, 2).returncode == 0
+    assert "only 3 of 4 replicas" in denied.stderr
+    assert plane.get("Deployment", "cad", namespace)["spec"]["replicas"] == 2
     assert scale(plane, namespace, 3).returncode == 0
 
 
-def test_a_scale_down_that_leaves_it_too_big_is_allowed(plane, server, namespace):
-    with existing(plane, gpu_node("large-d", zone="d")), existing(plane, gpu_node("large-e", zone="e")):
-        wait_for_objects(server, Node=7)
-        assert apply(plane, deployment("cad", namespace, "zonal", 5)).returncode == 0
+def test_a_workload_that_is_too_big_can_still_be_scaled_down_and_edited(plane, server, namespace):
+    with ExitStack() as while_there_are_six_zones:
+        for zone in "def":
+            while_there_are_six_zones.enter_context(existing(plane, gpu_node(f"large-{zone}", zone=zone)))
+        wait_for_objects(server, Node=8)
+        assert apply(plane, deployment("cad", namespace, "zonal", 6)).returncode == 0
     wait_for_objects(server, Node=5)
-    assert scale(plane, namespace, 4).returncode == 0
-    assert dry_run(plane, deployment("fresh", namespace, "zonal", 4)).returncode == 1
+
+    assert scale(plane, namespace, 5).returncode == 0
+    smaller = deployment("cad", namespace, "zonal", 4)
+    assert apply(plane, smaller).returncode == 0
+    smaller["spec"]["template"]["spec"]["containers"][0]["image"] = "desktop:2"
+    assert apply(plane, smaller).returncode == 0
+    assert scale(plane, namespace, 5).returncode == 1
 
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "ReplicaSet"])

@@ -113,12 +113,13 @@ class Follower:
         count = self._streak[1] + 1 if self._streak[0] is meaning else 1
         self._streak = (meaning, count)
         self.failures += not isinstance(error, NotFound | Expired)
-        if self._state is State.CURRENT:
+        before = self._state
+        if before is State.CURRENT:
             self._become(State.BEHIND, error)
         if meaning is not State.BEHIND and (count >= _REFUSALS_TO_BELIEVE or self._state is State.LOADING):
             self._give_up(meaning, error)
-        elif self._state is State.LOADING and count == 1:
-            self._log(State.LOADING, error)
+        elif before is self._state and (isinstance(error, Expired) or (before is State.LOADING and count == 1)):
+            self._log(before, error)
         pause: float = min(_FIRST_PAUSE * 2 ** min(count - 1, 10), _LONGEST_PAUSE[meaning])
         return pause * random.uniform(0.5, 1)
 
