@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from deskfit.model.fields import InvalidObject, Json, Labels, Path, get_list, get_map, get_str
+from deskfit.model.fields import InvalidObject, Json, Labels, Path, get_list, get_map, get_str, wrong_type
 from deskfit.model.names import CONTAINER_ANNOTATION
 from deskfit.model.quantity import get_quantities, to_units
 from deskfit.model.resources import all_containers
@@ -49,8 +49,11 @@ class Container(NamedTuple):
 
 def read_containers(spec: Json) -> list[Container]:
     """The ordinary containers come first."""
-    if not get_list(spec, "containers", ("spec",)):
+    if not (listed := get_list(spec, "containers", ("spec",))):
         raise InvalidObject(("spec", "containers"), "a pod needs at least one container")
+    for key, entries in (("containers", listed), ("initContainers", get_list(spec, "initContainers", ("spec",)))):
+        if None in entries:
+            raise wrong_type(("spec", key, entries.index(None)), "a mapping", None)
     found: list[Container] = []
     initial: list[Container] = []
     for raw, at in all_containers(spec, ("spec",)):

@@ -66,6 +66,10 @@ class Hardware:
         return [scheme for scheme in self._all_schemes if scheme.name == GFD or scheme in self.schemes]
 
     @cached_property
+    def gfd(self) -> Scheme:
+        return next(scheme for scheme in self._all_schemes if scheme.name == GFD)
+
+    @cached_property
     def _reader(self) -> Reader:
         return Reader(self.catalogue, self.schemes, self.marking)
 
@@ -113,13 +117,15 @@ class Hardware:
     def foresee(self, node: Node) -> Outlook | None:
         """What a GPU node may offer once its driver has started, or its cards are partitioned anew."""
         repartitioning = node.labels.get(_MIG_STATE) in ("pending", "rebooting")
-        if (self._offered(node) and not repartitioning) or not (expected := self.expected(node.labels)):
+        if (self._offered(node) and not repartitioning) or not (vendor := self._vendor(node.labels)):
             return None
-        named = any(values_of(s, key, node.labels) for s in self.schemes for key in (s.model, s.memory))
-        if named and not repartitioning:
-            # Capacity outlasts a restart of the device plugin, and is exact.
-            return Outlook({name: node.capacity.get(name) or count for name, count in expected.items()})
-        return Outlook(expected, tuple({name.partition("/")[0] + "/" for name in expected}))
+        expected = self.expected(node.labels)
+        if repartitioning or not any(self._names_a_card(scheme, node.labels) for scheme in self.schemes):
+            most = {DEFAULT_RESOURCE[vendor]: _MOST_CARDS * _MOST_SLICES}
+            return Outlook(expected | most, (DEFAULT_RESOURCE[vendor].removesuffix("gpu"),))
+        # Capacity outlasts a restart of the device plugin, and is exact.
+        amounts = {name: node.capacity.get(name) or count for name, count in expected.items()}
+        return Outlook(amounts) if amounts else None
 
     def expected(self, labels: Labels) -> dict[str, int]:
         """The GPU resources that these labels promise, at most."""
@@ -133,9 +139,8 @@ class Hardware:
         if count is None:
             count = _MOST_CARDS * (_MOST_SLICES if device.slice else 1)
         if device.sharing != "partitioned" and count > 0:
-            gfd = self.marking[0]
-            product = labels.get(gfd.model)
-            if product and (number(labels, gfd.replicas) or 1) > 1 and not naming.parse_product(product).shared:
+            product = labels.get(self.gfd.model)
+            if product and (number(labels, self.gfd.replicas) or 1) > 1 and not naming.parse_product(product).shared:
                 resource += RENAMED
             expected[resource] = count * (device.replicas or _MOST_REPLICAS)
         return expected
@@ -143,10 +148,12 @@ class Hardware:
     def _offered(self, node: Node) -> dict[str, int]:
         return {name: count for name, count in node.allocatable.items() if count and self.is_gpu_resource(name)}
 
+    def _names_a_card(self, scheme: Scheme, labels: Labels) -> bool:
+        return bool(values_of(scheme, scheme.model, labels) or values_of(scheme, scheme.memory, labels))
+
     def _vendor(self, labels: Labels) -> str | None:
         for scheme in self.schemes:
-            named = any(values_of(scheme, key, labels) for key in (scheme.model, scheme.memory))
-            if named or marked(scheme.present, labels):
+            if self._names_a_card(scheme, labels) or marked(scheme.present, labels):
                 vendor = labels.get(scheme.vendor, scheme.vendors[0])
                 return vendor if vendor in DEFAULT_RESOURCE else None
         return None

@@ -119,13 +119,7 @@ class Injector:
 
         merger, plan = Merger(draft, spec), self._planner.plan(profile, resource)
         narrowed = merger.narrow(plan, profile.name, seen_before=earlier is not None)
-        if narrowed or not earlier or not profile.spec.gpu:
-            merger.extend("preferredNodes", plan.preferred_nodes)
-        else:
-            # The preferences among GPUs follow the fleet, and the first pass has given its own.
-            merger.extend(
-                "preferredNodes", plan.preferred_nodes[len(plan.preferred_nodes) - len(profile.spec.nodes.preferred) :]
-            )
+        merger.extend("preferredNodes", plan.preferred_nodes if narrowed or not earlier else plan.written_preferences)
         merger.extend("tolerations", plan.tolerations)
         merger.extend("requiredNear", plan.required_near)
         merger.extend("preferredNear", plan.preferred_near)

@@ -39,6 +39,7 @@ class Plan:
 
     terms: list[Json]
     preferred_nodes: list[Json]
+    written_preferences: list[Json]  # those of preferred_nodes that do not follow the fleet
     tolerations: list[Json]
     required_near: list[Json]
     preferred_near: list[Json]
@@ -111,7 +112,7 @@ class Planner:
         tailor = Tailor(self._hardware, spec.gpu, resource) if spec.gpu else None
         terms: list[Selector] = (tailor.terms(shown) or [_NOWHERE]) if tailor else [()]
         liked: list[Preference] = preferences(self._hardware, spec.gpu, resource, shown) if spec.gpu else []
-        liked += [(rule.weight, (rule.requirement,)) for rule in spec.nodes.preferred]
+        written = _preferred([(rule.weight, (rule.requirement,)) for rule in spec.nodes.preferred])
         near: dict[str, list[Json]] = {"required": [], "preferred": []}
         for each in spec.near:
             term: Json = {"labelSelector": {"matchLabels": each.match_labels}, "topologyKey": each.key}
@@ -122,7 +123,8 @@ class Planner:
 
         return Plan(
             terms=[{"matchExpressions": expressions(term + extra)} for term in terms if term or extra],
-            preferred_nodes=[{"weight": w, "preference": {"matchExpressions": expressions(term)}} for w, term in liked],
+            preferred_nodes=_preferred(liked) + written,
+            written_preferences=written,
             tolerations=_tolerations(spec),
             required_near=near["required"],
             preferred_near=[{"weight": 50, "podAffinityTerm": term} for term in near["preferred"]],
@@ -200,6 +202,10 @@ class Planner:
 def network_resources(spec: ProfileSpec) -> dict[str, int]:
     names = [network.resource_name for network in spec.networks if network.resource_name]
     return {name: names.count(name) for name in names}
+
+
+def _preferred(liked: list[Preference]) -> list[Json]:
+    return [{"weight": weight, "preference": {"matchExpressions": expressions(term)}} for weight, term in liked]
 
 
 def _node_rules(spec: ProfileSpec) -> Selector:

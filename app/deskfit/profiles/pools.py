@@ -73,7 +73,7 @@ def parse_pool(obj: Json) -> Pool:
         kind="DesktopPool",
         name=name,
         labels=spec.labels,
-        members=(*equalities(spec.labels), *([Requirement(ZONE, "In", zones)] if zones else [])),
+        members=(*sorted(equalities(spec.labels)), *([Requirement(ZONE, "In", zones)] if zones else [])),
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in spec.taints),
         allocatable=_UNSTATED | {key: to_units(key, parse_milli(amount)) for key, amount in spec.allocatable.items()},
         zones=zones or ((spec.labels[ZONE],) if ZONE in spec.labels else ()),

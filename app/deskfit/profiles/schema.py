@@ -16,6 +16,7 @@ from deskfit.profiles.gpu.demand import resource_objection
 from deskfit.profiles.networks import NETWORKS_ANNOTATION
 from deskfit.profiles.placing import NamespaceSelector, Nodes, Toleration
 from deskfit.profiles.values import (
+    NUMBER_AS_TEXT,
     Contradiction,
     LabelKey,
     LabelValue,
@@ -33,7 +34,9 @@ from deskfit.profiles.values import (
 Level = Literal["host", "zone", "region"]
 _LEVELS = {"host": HOSTNAME, "zone": ZONE, "region": REGION}
 _Size = Annotated[
-    str, text(r"([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0\.[1-9][0-9]{0,2}) ?[GM]i?B?", "a size such as 24Gi", 16)
+    str,
+    text(r"([1-9][0-9]{0,5}(\.[0-9]{1,3})?|0\.[1-9][0-9]{0,2}) ?[GM]i?B?", "a size such as 24Gi", 16),
+    NUMBER_AS_TEXT,
 ]
 _SHARED = "has(self.sharing) && self.sharing != 'exclusive'"
 _MIG = "has(self.sharing) && self.sharing == 'mig'"

@@ -41,6 +41,7 @@ def _quantity(value: str) -> str:
     return value
 
 
+NUMBER_AS_TEXT = BeforeValidator(lambda value: str(value) if type(value) is int else value)
 LabelKey = Annotated[str, text(f"({_DNS_NAME}/)?{_KEY_NAME}", "a label key such as example.com/rack", 317)]
 LabelValue = Annotated[str, text(LABEL_VALUE, "a label value: letters, digits, '-', '_' and '.'")]
 ObjectName = Annotated[str, text(_DNS_NAME, "a name of lower-case letters, digits, '-' and '.'", 253)]
@@ -51,7 +52,7 @@ MigProfile = Annotated[str, text(MIG_PROFILE, "a MIG profile such as 1g.10gb or 
 Quantity = Annotated[
     str,
     AfterValidator(_quantity),
-    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+    NUMBER_AS_TEXT,
     WithJsonSchema({"type": ["integer", "string"], "pattern": _QUANTITY, "maxLength": 64, "minimum": 0}),
 ]
 

@@ -89,7 +89,7 @@ def _by_size(hardware: Hardware, shown: _Shown) -> Iterator[Preference]:
 
 def _by_catalogue_size(hardware: Hardware, gpu: Gpu) -> Iterator[Preference]:
     """With no node to go by. The steps add up, so the smallest size scores most."""
-    gfd = hardware.marking[0]
+    gfd = hardware.gfd
     if gfd in hardware.schemes and gpu.sharing not in naming.REPLICATED:
         devices = [device for each in spellings(hardware, gfd, gpu.vendor, gpu.sharing).values() for device in each]
         sizes = sorted({device.size for device in devices if device.size and objection(gpu, device) is None})

@@ -44,9 +44,18 @@ def guards(hardware: Hardware, gpu: Gpu, resource: str, scheme: Scheme | None = 
     if profile := naming.slice_of(resource):
         name = SLICE_PREFIX + profile
         return none_of(f"{name}.sharing-strategy", REPLICATED), none_of(f"{name}.replicas", _USUAL_REPLICAS)
-    foreign = [other for other in hardware.marking if scheme and scheme.cloud and other.cloud and other is not scheme]
-    sources = [other for other in hardware.marking if gpu.vendor in other.vendors and other not in foreign]
+    sources = [other for other in hardware.marking if gpu.vendor in other.vendors and _matters(other, scheme, gpu)]
     return tidy(rule for source in sources for rule in _other_modes(source, gpu.sharing))
+
+
+def _matters(other: Scheme, scheme: Scheme | None, gpu: Gpu) -> bool:
+    """Whether one scheme's term needs another's marks."""
+    if scheme is None or other is scheme or not other.cloud:
+        return True
+    if scheme.name == GFD:
+        # A cloud that shares cards with a device plugin of its own leaves them looking whole.
+        return gpu.sharing == "exclusive" and bool(other.replicas)
+    return not scheme.cloud
 
 
 def _other_modes(scheme: Scheme, sharing: str) -> Iterator[Requirement]:
@@ -62,7 +71,7 @@ def driver_rule(hardware: Hardware, gpu: Gpu, key: str | None) -> Selector:
     """The floor on a driver label; with no key, the rule for nodes that publish no version."""
     if not gpu.min_driver:
         return ()
-    return (at_least(key, gpu.min_driver) if key else none_of(hardware.marking[0].driver[0], ()),)
+    return (at_least(key, gpu.min_driver) if key else none_of(hardware.gfd.driver[0], ()),)
 
 
 def tidy(rules: Iterable[Requirement]) -> Selector:

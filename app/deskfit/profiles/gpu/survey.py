@@ -31,8 +31,8 @@ class Prospect(NamedTuple):
 
 class Survey:
     def __init__(self, hardware: Hardware, fleet: Fleet) -> None:
-        self.version = fleet.version
         self._hardware, self._nodes = hardware, fleet.nodes
+        self._able: dict[tuple[str, int], Bits] = {}
         self.kinds = list(self._kinds())
         self.prospects = [each for pool in fleet.pools.values() if pool.max_nodes != 0 for each in self._of_pool(pool)]
         names = {*fleet.nodes.potential, *(name for prospect in self.prospects for name in prospect.resources)}
@@ -41,7 +41,9 @@ class Survey:
     def able(self, resource: str, count: int = 1) -> Bits:
         """The nodes that offer so many, or will when their drivers have started."""
         column = self._nodes.potential.get(resource)
-        return 0 if column is None else from_mask(column >= count)
+        if column is not None and (resource, count) not in self._able:
+            self._able[resource, count] = from_mask(column >= count)
+        return self._able.get((resource, count), 0)
 
     def signatures(self, resource: str) -> tuple[Signature, ...]:
         """Of the nodes, present or future, on which a pod could get this resource."""
@@ -54,15 +56,16 @@ class Survey:
 
     def _kinds(self) -> Iterator[Kind]:
         nodes = self._nodes
-        keys = list(filter(self._hardware.reads, nodes.labels))
+        keys = sorted(filter(self._hardware.reads, nodes.labels))
         remaining = nodes.known
+        lacking = {key: remaining ^ nodes.having[key] for key in keys}
         while remaining:
             labels = next(nodes.each(remaining)).labels
             alike = remaining
             for key in keys:
-                alike &= nodes.labels[key][labels[key]] if key in labels else ~nodes.having[key]
-            remaining &= ~alike
-            yield Kind(tuple(sorted((key, labels[key]) for key in keys if key in labels)), alike)
+                alike &= nodes.labels[key][labels[key]] if key in labels else lacking[key]
+            remaining ^= alike
+            yield Kind(tuple([(key, labels[key]) for key in keys if key in labels]), alike)
 
     def _of_pool(self, pool: Pool) -> Iterator[Prospect]:
         models = {scheme.model for scheme in self._hardware.schemes}

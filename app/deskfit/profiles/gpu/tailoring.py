@@ -98,7 +98,7 @@ class Tailor:
         rules = [none_of(key, [labels[key]]) for key in sorted(labels, key=innocent)]
         rules += [one_of(key, [value]) for other in kept[:1] for key, value in other.items() if key not in labels]
         sparing = (rule for rule in rules if all(rule.accepts(other.get(rule.key)) for other in kept))
-        return next(sparing, rules[0] if rules else one_of(self._hardware.marking[0].model, ()))
+        return next(sparing, rules[0] if rules else one_of(self._hardware.gfd.model, ()))
 
     def _merged(self, terms: list[Selector]) -> list[Selector]:
         """Terms that differ only in the model become one."""

@@ -32,22 +32,31 @@ def catalogue_terms(hardware: Hardware, gpu: Gpu, resource: str) -> list[Selecto
         return _named_slice_terms(hardware, gpu, resource)
     if gpu.sharing == "exclusive" and not (gpu.models or gpu.floor or gpu.graphics or gpu.encoder):
         # Any card will do, so the resource is proof enough, even on a node with no labels.
-        floors = (driver_rule(hardware, gpu, key) for key in (hardware.marking[0].driver[0], None))
-        return [(*guards(hardware, gpu, resource), *floor) for floor in dict.fromkeys(floors)]
+        return [(*guards(hardware, gpu, resource), *floor) for floor in _floors(hardware, gpu, None)]
     terms = []
     for scheme in hardware.schemes:
         if gpu.vendor in scheme.vendors:
-            driver = driver_rule(hardware, gpu, next(iter(scheme.driver), None))
-            common = (*guards(hardware, gpu, resource, scheme), *driver)
+            shared = guards(hardware, gpu, resource, scheme)
             modes = _mode_rules(scheme, gpu.sharing)
-            for choice in _Chooser(hardware, scheme, gpu).terms() if modes else ():
-                terms += [tidy((*rules, *mode, *common)) for rules in _keyed(scheme, choice) for mode in modes]
+            endings = [(*mode, *shared, *floor) for mode in modes for floor in _floors(hardware, gpu, scheme)]
+            for choice in _Chooser(hardware, scheme, gpu).terms() if endings else ():
+                terms += [tidy((*rules, *ending)) for rules in _keyed(scheme, choice) for ending in endings]
     return list(dict.fromkeys(terms))
+
+
+def _floors(hardware: Hardware, gpu: Gpu, scheme: Scheme | None) -> list[Selector]:
+    """The driver floor, on nodes that publish a version and on those that do not."""
+    published, unpublished = (driver_rule(hardware, gpu, key) for key in (hardware.gfd.driver[0], None))
+    if scheme is hardware.gfd or not gpu.min_driver:
+        return [published]
+    # A whole card whose version is published has all the labels for GPU Feature Discovery's own term.
+    covered = scheme and gpu.sharing == "exclusive" and hardware.gfd in hardware.schemes
+    return [unpublished] if covered else [published, unpublished]
 
 
 def _named_slice_terms(hardware: Hardware, gpu: Gpu, resource: str) -> list[Selector]:
     """MIG's mixed strategy: the resource tells the slice, and the product label the card."""
-    gfd = hardware.marking[0]
+    gfd = hardware.gfd
     term = [*guards(hardware, gpu, resource), *driver_rule(hardware, gpu, gfd.driver[0])]
     if gpu.encoder:
         term.insert(0, at_least(f"{resource}.engines.encoder", 1))
@@ -212,9 +221,12 @@ class _Chooser:
         return named and bool(device.encoder or not self.gpu.encoder)
 
     def _vgpus(self) -> Iterator[Selector]:
-        """vGPU types are too many to list. Those for compute show as 3D controllers, and only they lack encoders."""
+        """vGPU types are too many to list. Only those for compute, which show as 3D controllers, lack an ability."""
         gpu = self.gpu
         smaller = [size for card in self.cards if card.vgpu for size in vgpu_sizes(card) if size < gpu.floor]
         size = self._size_rules(gpu.floor, above=max(smaller, default=0)) if gpu.floor else ()
         if not gpu.models and (size or not gpu.floor) and (self.scheme.name == GFD or not self.by_ability):
             yield (*size, *([none_of(PCI_CLASS, ["compute"])] if self.by_ability else []))
+        encoding = [name for name, (device, *_) in self.known.items() if name.endswith("C") and self._passes(device)]
+        if gpu.encoder and encoding and self.scheme.name == GFD:
+            yield (one_of(self.scheme.model, encoding),)
