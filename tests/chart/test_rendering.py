@@ -136,10 +136,12 @@ def test_the_settings_value_becomes_the_settings_file_and_restarts_the_replicas(
     assert of_kind(manifests, "Deployment") != of_kind(chart.render(), "Deployment")
 
 
-def test_the_values_schema_knows_every_setting():
+def test_the_values_schema_and_the_operations_page_know_every_setting():
     schema = json.loads((chart.CHART / "values.schema.json").read_text())
     in_model = TypeAdapter(Settings).json_schema()["properties"]
     assert schema["properties"]["settings"]["properties"].keys() == in_model.keys()
+    page = (chart.ROOT / "docs" / "operations.md").read_text()
+    assert [name for name in in_model if f"| `{name}` |" not in page] == []
 
 
 def test_the_chart_deploys_this_version():

@@ -1,0 +1,261 @@
+"""The chart under real Helm, with two deskfit processes under its ServiceAccount, while requests keep coming."""
+
+import itertools
+import re
+import threading
+from collections import Counter
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import httpx
+import pytest
+
+from deskfit.webhook.certificates.local import write_local_set
+from testbed import Refused, chart, wait_for
+from testbed.release import NAME, Release
+from tests.support.cluster import cpu_node, deployment, gpu_node, pod, profile
+
+ZONAL = profile("zonal", gpu={"minMemory": "24Gi"}, ha={"level": "zone"})
+HEALTHY = {"pod injected", "possible allowed", "impossible denied"}
+SHORT_LIVES = {"certificates": {"leafLifetime": "20s", "caLifetime": "40s"}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fleet(plane):
+    plane.add_nodes(gpu_node(f"gpu-{zone}", zone) for zone in "abc")
+
+
+@contextmanager
+def installed(plane, values):
+    with Release(plane, {"shutdownDelaySeconds": 2, **values}) as release:
+        plane.kubectl("apply", "-f", "-", stdin=ZONAL)
+        wait_until_judging(plane, release)
+        yield release
+
+
+def wait_until_judging(plane, release):
+    """Replicas are ready before their view is complete, and until then they deny nothing."""
+    review = {
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "1",
+            "operation": "CREATE",
+            "namespace": "default",
+            "kind": {"group": "apps", "version": "v1", "kind": "Deployment"},
+            "object": deployment("impossible", "default", "zonal", replicas=9),
+        },
+    }
+    for replica in release.replicas:
+        with replica.probe() as http:
+            replica.process.wait_until(lambda: "too-few-domains" in http.post("/validate", json=review).text)
+
+
+def has_gpu(manifest):
+    return "nvidia.com/gpu" in manifest["spec"]["containers"][0]["resources"].get("limits", {})
+
+
+class Stream:
+    """Applies a desktop, a possible Deployment and an impossible one, at most 20 times a second, and counts outcomes.
+
+    Validation fails open, so a call that never reached deskfit shows as "impossible allowed".
+    """
+
+    def __init__(self, plane, namespace):
+        self.outcomes = Counter()
+        self._plane, self._namespace = plane, namespace
+        self._rounds = 0
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run)
+
+    def __enter__(self):
+        self._thread.start()
+        self.wait_for_rounds()
+        return self
+
+    def __exit__(self, *_):
+        self.wait_for_rounds()
+        self._stop.set()
+        self._thread.join()
+
+    def wait_for_rounds(self):
+        goal = self._rounds + 5
+        wait_for(lambda: self._rounds >= goal, "more requests")
+
+    def _run(self):
+        while not self._stop.wait(0.05):
+            self._try("pod", self._desktop)
+            self._try("possible", partial(self._deployment, replicas=3))
+            self._try("impossible", partial(self._deployment, replicas=9))
+            self._rounds += 1
+
+    def _try(self, name, apply):
+        try:
+            outcome = apply()
+        except httpx.TransportError:
+            outcome = "found no API server"
+        except Refused as refusal:
+            outcome = "denied" if "denied the request" in str(refusal) else f"failed: {refusal}"
+        self.outcomes[f"{name} {outcome}"] += 1
+
+    def _desktop(self):
+        name = f"desktop-{self._rounds}"
+        created = self._plane.create(pod(name, self._namespace, "zonal"))
+        self._plane.delete("Pod", name, self._namespace)
+        return "injected" if has_gpu(created) else "admitted bare"
+
+    def _deployment(self, replicas):
+        self._plane.create(deployment("streamed", self._namespace, "zonal", replicas), dry_run=True)
+        return "allowed"
+
+
+def test_no_request_fails_across_a_leaf_and_a_ca_rotation(plane, namespace):
+    with installed(plane, SHORT_LIVES) as release, Stream(plane, namespace) as stream:
+        shown = {replica: set() for replica in release.replicas}
+
+        def each_replica_has_shown_a_renewed_leaf_and_a_new_issuer():
+            # The API server keeps its connections open, so only a new one proves that a certificate is trusted.
+            for replica, seen in shown.items():
+                certificate = replica.certificate(release.ca_bundle())
+                seen.add((certificate["issuer"], certificate["serialNumber"]))
+            leaves_by_issuer = [Counter(issuer for issuer, _ in seen) for seen in shown.values()]
+            return all(len(leaves) > 1 and max(leaves.values()) > 1 for leaves in leaves_by_issuer)
+
+        wait_for(each_replica_has_shown_a_renewed_leaf_and_a_new_issuer, timeout=180, interval=0.25)
+
+    assert set(stream.outcomes) == HEALTHY, stream.outcomes
+
+
+def test_a_secret_of_ones_own_works(plane, namespace, tmp_path):
+    write_local_set(tmp_path, [f"{NAME}.{chart.NAMESPACE}.svc"])
+    plane.kubectl(
+        "apply", "-f", "-", stdin={"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": chart.NAMESPACE}}
+    )
+    files = ["--cert", tmp_path / "tls.crt", "--key", tmp_path / "tls.key"]
+    plane.kubectl("create", "secret", "tls", "my-tls", "--namespace", chart.NAMESPACE, *files)
+    certificates = {"source": "secret", "secretName": "my-tls", "caBundle": (tmp_path / "ca.crt").read_text()}
+
+    with installed(plane, {"replicas": 1, "certificates": certificates}):
+        assert has_gpu(plane.create(pod("desktop", namespace, "zonal")))
+
+
+def test_an_uninstall_leaves_the_profiles_and_nothing_else(plane, namespace):
+    with installed(plane, {"replicas": 1}) as release:
+        plane.create(pod("running", namespace, "zonal"))
+        release.uninstall()
+
+    kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,secrets,cm"
+    left = plane.kubectl("get", kinds, "--namespace", chart.NAMESPACE, "--output=name").stdout.split()
+    assert [name for name in left if "deskfit" in name] == []
+    assert plane.get("DesktopProfile", "zonal")
+    assert "deletionTimestamp" not in plane.get("Pod", "running", namespace)["metadata"]
+    assert not has_gpu(plane.create(pod("later", namespace, "zonal")))
+
+
+class TestWithDefaultValues:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def release(plane):
+        with installed(plane, {}) as release:
+            yield release
+
+    def test_a_profile_and_its_pod_in_one_apply_succeed(self, plane, release, namespace):
+        names = [f"new-{number}" for number in range(10)]
+        pairs = [(profile(name, gpu={"models": ["L40S"]}), pod(name, namespace, name)) for name in names]
+        with Stream(plane, namespace) as stream:
+            plane.kubectl("apply", "-f", "-", stdin=list(itertools.chain(*pairs)))
+
+        assert all(has_gpu(plane.get("Pod", name, namespace)) for name in names)
+        assert set(stream.outcomes) == HEALTHY, stream.outcomes
+
+    def test_the_service_account_may_do_all_that_deskfit_tries(self, plane, release, namespace):
+        plane.create(deployment("desktops", namespace, "zonal", replicas=3))
+        scaling = plane.kubectl("scale", "deployment/desktops", "--replicas=9", "--namespace", namespace, check=False)
+        assert "too-few-domains" in scaling.stderr
+
+        wait_for(lambda: plane.get("DesktopProfile", "zonal").get("status"), "the profile's status")
+        plane.add_nodes([gpu_node("short-lived", "a")])
+        plane.delete("Node", "short-lived")
+        wait_for(lambda: plane.get("ConfigMap", f"{NAME}-state", chart.NAMESPACE).get("binaryData"), "the saved state")
+
+        for replica in release.replicas:
+            assert "forbidden" not in replica.process.output().lower()
+            with replica.probe() as http:
+                unreadable = re.findall(r"^deskfit_view_unreadable\S+ (.*)", http.get("/metrics").text, re.MULTILINE)
+            assert set(unreadable) == {"0.0"}
+
+    def test_the_operations_page_lists_every_metric(self, release):
+        with release.replicas[0].probe() as http:
+            exported = re.findall(r"^# TYPE deskfit_(\w+)", http.get("/metrics").text, re.MULTILINE)
+        section = (chart.ROOT / "docs" / "operations.md").read_text().partition("## Metrics")[2]
+        assert set(re.findall(r"^\| `(\w+)`", section, re.MULTILINE)) == set(exported)
+
+    def test_no_request_fails_across_a_helm_upgrade(self, plane, release, namespace):
+        bundle = release.ca_bundle()
+        with Stream(plane, namespace) as stream:
+            exits = release.upgrade({"settings": {"vanishedNodeHours": 12}, "webhook": {"timeoutSeconds": 15}})
+
+        assert set(stream.outcomes) == HEALTHY, stream.outcomes
+        assert release.ca_bundle() == bundle
+        assert exits == [0, 0]
+
+    def test_the_documented_way_out_and_back_works(self, plane, release, namespace):
+        plane.kubectl("delete", "mutatingwebhookconfiguration", NAME)
+        wait_for(lambda: not has_gpu(plane.create(pod("desktop", namespace, "zonal"), dry_run=True)), "a bare Pod")
+
+        plane.kubectl("apply", "--server-side", "--force-conflicts", "-f", chart.CHART / "crds")
+        plane.helm("upgrade", NAME, chart.CHART, "--namespace", chart.NAMESPACE, "--reset-then-reuse-values", "--wait")
+
+        def injects():
+            with suppress(Refused):
+                return has_gpu(plane.create(pod("desktop", namespace, "zonal"), dry_run=True))
+
+        assert wait_for(injects)
+
+    def test_with_deskfit_stopped_only_labelled_pods_are_refused(self, plane, release, namespace):
+        plane.create(deployment("desktops", namespace, "zonal", replicas=1))
+        finalized = pod("running", namespace, "zonal")
+        finalized["metadata"]["finalizers"] = ["example.com/hold"]
+        plane.create(finalized)
+        commands = [
+            "run plain --image=plain",
+            "create deployment web --image=plain",
+            "scale deployment/web deployment/desktops --replicas=3",
+            "scale deployment/desktops --replicas=0",
+            "autoscale deployment/web --max=5",
+            "set image pod/running main=new",
+            "delete pod/running pod/plain deployment/desktops --wait=false",
+            'patch pod/running --type=merge -p={"metadata":{"finalizers":null}}',
+        ]
+        try:
+            with Stream(plane, namespace) as stream:
+                release.kill()
+                for command in commands:
+                    plane.kubectl(*command.split(), "--namespace", namespace)
+                with pytest.raises(Refused, match=r'failed calling webhook "mutate\.deskfit\.io"'):
+                    plane.create(pod("desktop", namespace, "zonal"))
+        finally:
+            release.start()
+            wait_until_judging(plane, release)
+
+        assert stream.outcomes["pod admitted bare"] == 0
+        assert {outcome for outcome in stream.outcomes if outcome.startswith("possible")} == {"possible allowed"}
+        assert has_gpu(plane.create(pod("desktop", namespace, "zonal")))
+
+    def test_the_view_recovers_from_an_api_server_restart_with_no_false_denial(self, plane, release, namespace):
+        # These fill the first pages of the list, so a view that was used half loaded would have no GPU.
+        plane.add_nodes(cpu_node(f"cpu-{number}") for number in range(210))
+        too_many = deployment("desktops", namespace, "zonal", replicas=9)
+
+        def knows_the_new_zone():
+            result = plane.kubectl("apply", "--dry-run=server", "-f", "-", stdin=too_many, check=False)
+            return "4 of 9" in result.stderr
+
+        with Stream(plane, namespace) as stream:
+            plane.restart_api_server()
+            plane.add_nodes([gpu_node("gpu-d", "d")])
+            wait_for(knows_the_new_zone)
+            wait_until_judging(plane, release)
+
+        assert stream.outcomes["possible found no API server"] > 0
+        assert not {"possible denied", "pod denied", "pod admitted bare"} & set(stream.outcomes), stream.outcomes
