@@ -74,9 +74,12 @@ class Stream:
         return self
 
     def __exit__(self, *_):
-        self.wait_for_rounds()
-        self._stop.set()
-        self._thread.join()
+        try:
+            self.wait_for_rounds()
+        finally:
+            self._stop.set()
+            self._thread.join()
+            print(dict(self.outcomes))
 
     def wait_for_rounds(self):
         goal = self._rounds + 5
@@ -123,7 +126,7 @@ def test_no_request_fails_across_a_leaf_and_a_ca_rotation(plane, namespace):
 
         wait_for(each_replica_has_shown_a_renewed_leaf_and_a_new_issuer, timeout=180, interval=0.25)
 
-    assert set(stream.outcomes) == HEALTHY, stream.outcomes
+    assert set(stream.outcomes) == HEALTHY
 
 
 def test_a_secret_of_ones_own_works(plane, namespace, tmp_path):
@@ -166,7 +169,7 @@ class TestWithDefaultValues:
             plane.kubectl("apply", "-f", "-", stdin=list(itertools.chain(*pairs)))
 
         assert all(has_gpu(plane.get("Pod", name, namespace)) for name in names)
-        assert set(stream.outcomes) == HEALTHY, stream.outcomes
+        assert set(stream.outcomes) == HEALTHY
 
     def test_the_service_account_may_do_all_that_deskfit_tries(self, plane, release, namespace):
         plane.create(deployment("desktops", namespace, "zonal", replicas=3))
@@ -195,7 +198,7 @@ class TestWithDefaultValues:
         with Stream(plane, namespace) as stream:
             exits = release.upgrade({"settings": {"vanishedNodeHours": 12}, "webhook": {"timeoutSeconds": 15}})
 
-        assert set(stream.outcomes) == HEALTHY, stream.outcomes
+        assert set(stream.outcomes) == HEALTHY
         assert release.ca_bundle() == bundle
         assert exits == [0, 0]
 
@@ -258,4 +261,4 @@ class TestWithDefaultValues:
             wait_until_judging(plane, release)
 
         assert stream.outcomes["possible found no API server"] > 0
-        assert not {"possible denied", "pod denied", "pod admitted bare"} & set(stream.outcomes), stream.outcomes
+        assert not {"possible denied", "pod denied", "pod admitted bare"} & set(stream.outcomes)
