@@ -1,14 +1,21 @@
 """How many desktops of a profile the fleet holds. A seat is room for one bare Pod that carries just the label."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from deskfit.engine.engine import Engine
-from deskfit.engine.preparation import prepare
+from deskfit.engine.evaluation import Evaluation, evaluate
+from deskfit.fleet.bits import Column
 from deskfit.model.fields import Json
+from deskfit.model.findings import Severity
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.pods import PodShape
 from deskfit.model.selectors import Requirement
 from deskfit.model.workloads import parse_workload
+from deskfit.placement.budget import Budget
+from deskfit.placement.counting import count
+from deskfit.placement.problem import UNLIMITED, Problem
 from deskfit.placement.survey import Survey
 from deskfit.placement.volumes import Ties
 from deskfit.placement.world import World
@@ -18,34 +25,81 @@ from deskfit.profiles.injection import applied_profile
 _NOWHERE = "-"
 
 
-def desktop(engine: Engine, name: str, namespace: str = _NOWHERE) -> PodShape:
-    """The smallest Pod of a profile, whether or not the namespace may use that."""
+class Seating:
+    """The seats of one profile. With no namespace, they are those of an empty one that may use the profile."""
+
+    def __init__(self, engine: Engine, name: str, namespace: str | None = None) -> None:
+        self.profile = engine.profiles[name]
+        self.world = World(engine.fleet, passing_taints=engine.settings.passing_taints)
+        result = _smallest_desktop(engine, name, namespace)
+        self.case, self.findings = result.case, result.findings
+        assessment = self.case.assessment
+        # Why no such Pod could even be created.
+        self.refusals = [one for one in self.findings if one.severity is Severity.ERROR or one.rule == "pod-refused"]
+        self.allowances = assessment.allowances if assessment else []
+        pod = assessment.pod if assessment else self.case.subject.pod
+        if self.profile.spec.ha.group_by != "profile":
+            # Each bare Pod is a group of its own. A spread that counts nothing still needs its label on the node.
+            pod = replace(pod, anti_affinity=(), spreads=tuple(rule._replace(selector=None) for rule in pod.spreads))
+        near = tuple(term for term in pod.affinity if term.namespaces != (_NOWHERE,))
+        self.needs_namespace = near != pod.affinity  # a `near` rule looks into the pod's own
+        self.pod = replace(pod, affinity=near)
+
+    def survey(self, world: World) -> Survey:
+        return Survey(world, self.pod, Ties())
+
+    def problem(self, world: World) -> Problem:
+        problem = self.survey(world).problems()[0]
+        # Desktops that are taken to have left must not raise a spread's minimum.
+        even = tuple(rule._replace(lift=np.zeros_like(rule.lift)) for rule in problem.even)
+        return problem._replace(room=problem.room * (not self.refusals), even=even)
+
+    def emptied(self, world: World, staying: Collection[int] = ()) -> Problem:
+        return self.problem(replace(world, others_leave=True, staying=staying))
+
+    def free(self, problem: Problem, *, returned: int = 0) -> int:
+        """`returned` desktops give their share of the quotas back."""
+        return min([seats_in(problem), *(allowance.now + returned for allowance in self.allowances)])
+
+    def total(self, emptied: Problem) -> int:
+        return min([seats_in(emptied), *(allowance.ever for allowance in self.allowances)])
+
+    @property
+    def eligible_nodes(self) -> int:
+        return int(np.count_nonzero(self.emptied(self.world).room))
+
+    @property
+    def desktops(self) -> Column:
+        """The pods that carry the profile's label, in every namespace."""
+        return self.world.fleet.pods.selected((Requirement(PROFILE_LABEL, "In", (self.profile.name,)),), None)
+
+
+def seats_in(problem: Problem) -> int:
+    """Those that are certain, whatever the scheduler chooses."""
+    return count(problem, min(int(problem.room.sum()), UNLIMITED - 1), Budget()).at_least
+
+
+def _smallest_desktop(engine: Engine, name: str, namespace: str | None) -> Evaluation:
     profile = engine.profiles[name]
     manifest = {
         "kind": "Pod",
         "metadata": {"name": "deskfit-seat", "labels": {PROFILE_LABEL: name}},
         "spec": {"containers": [{"name": "desktop"}]},
     }
-    unrestricted = replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))
-    context = replace(engine.context(), profiles={name: unrestricted})
-    return prepare(context, parse_workload(manifest, namespace)).subject.pod
+    if namespace is None:
+        profile = replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))
+    context = replace(engine.context(), profiles={name: profile}, blind=None)
+    return evaluate(context, parse_workload(manifest, namespace or _NOWHERE))
 
 
 def profile_status(engine: Engine, name: str) -> Json:
-    """What `kubectl get desktopprofiles` shows. Seats leave HA rules out: those bind within a group alone."""
-    fleet, profile = engine.fleet, engine.profiles[name]
-    pod = desktop(engine, name)
-    pod.affinity = pod.anti_affinity = ()
-    pod.spreads = ()
-    world = World(fleet, passing_taints=engine.settings.passing_taints)
-    survey = Survey(world, pod, Ties())
-    empty = Survey(World(fleet, passing_taints=world.passing_taints, others_leave=True), pod, Ties())
-    users = fleet.pods.selected((Requirement(PROFILE_LABEL, "In", (name,)),), None).tolist()
-    applied = [running.applied for running in fleet.pods.each(users)]
-    stale = {annotation for annotation in set(applied) if applied_profile(annotation) != (name, profile.digest)}
+    """What `kubectl get desktopprofiles` shows."""
+    seating = Seating(engine, name)
+    applied = [running.applied for running in engine.fleet.pods.each(seating.desktops.tolist())]
+    stale = {annotation for annotation in set(applied) if applied_profile(annotation) != (name, seating.profile.digest)}
     return {
-        "eligibleNodes": int((empty.problems()[0].room > 0).sum()),
-        "freeSeats": int(survey.problems()[0].room.sum()),
+        "eligibleNodes": seating.eligible_nodes,
+        "freeSeats": seating.free(seating.problem(seating.world)),
         "pods": len(applied),
         "outdatedPods": sum(map(stale.__contains__, applied)),
     }

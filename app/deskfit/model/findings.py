@@ -74,7 +74,7 @@ class Judgement:
     unplaceable: int = 0  # replicas that are proven never to get a node
 
     def having(self, severity: Severity) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity is severity]
+        return [finding for finding in self.findings if finding.severity == severity]
 
     def to_json(self) -> Json:
         return {

@@ -105,6 +105,10 @@ class Board:
                 units = [unit for unit in units if tally[domain[unit]]]
         return units
 
+    def steps(self, successors: int) -> int:
+        """What looking at one state costs."""
+        return 6 + self.size + successors * (1 + self.size // 50)
+
     def moved(self, state: State, unit: int, change: int) -> State:
         first, end = self._first[unit], self._end[unit]
         values = list(state)

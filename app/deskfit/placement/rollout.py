@@ -198,7 +198,7 @@ def _endings(update: Update, budget: Budget) -> set[Rollout]:
                     following += [board.moved(state, unit, 1) for unit in board.open_units(state, checks, table)]
                 if not following:
                     endings.add(Rollout.STUCK)
-                if not budget.spend(board.size + len(following) * (1 + board.size // 50)):
+                if not budget.spend(board.steps(len(following))):
                     return both
                 fresh = [state for state in dict.fromkeys(following) if state not in seen]
                 seen.update(fresh)
@@ -220,7 +220,7 @@ def _starts(update: Update, board: Board, rules: list[Watch], budget: Budget) ->
         state = stack.pop()
         full = sum(state) == update.replicas
         units = [] if full else board.open_units(state, checks, room)
-        if not budget.spend(board.size + len(units) * (1 + board.size // 50)):
+        if not budget.spend(board.steps(len(units))):
             yield None
         # A new workload is judged from the runs that placed it whole; an earlier revision may have fallen short.
         if full or (not units and update.old is not update.new):

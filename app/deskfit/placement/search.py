@@ -34,7 +34,7 @@ def narrow(problem: Problem, batches: list[Batch], known: Bounds, budget: Budget
         state, done = stack.pop()
         placed = sum(done)
         units = board.open_units(state, checks, room) if placed < known.at_most else []
-        if not budget.spend(board.size + len(units) * len(batches) * (1 + board.size // 50)):
+        if not budget.spend(board.steps(len(units) * len(batches))):
             return known
         moves = 0
         for index, batch in enumerate(batches):

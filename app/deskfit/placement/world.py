@@ -36,7 +36,9 @@ class World:
         return self.fleet.nodes.known if self.nodes_recover else self.fleet.nodes.present
 
     def passes(self, taint: Taint) -> bool:
-        return taint.passing or taint.key in self.passing_taints
+        if taint.passing or taint.key in self.passing_taints:
+            return True
+        return any(taint in pool.startup_taints for pool in self.fleet.pools.values())
 
     @cached_property
     def _without(self) -> Column:

@@ -43,6 +43,12 @@ RULES = {
     "unknown-gpu-model": "Neither the catalogue nor the fleet knows a GPU model",
     "ha-without-group": "A bare Pod is alone in its group, so HA has no effect",
     "share-not-enforced": "Time-slicing does not enforce a desktop's share of memory",
+    # Faults in what already runs
+    "replicas-share-domain": "Running replicas share a failure domain",
+    "node-outside-profile": "A desktop runs on a node that no longer meets its profile",
+    "not-injected": "A pod has a profile's label, but was admitted without its injection",
+    "outdated-profile": "A desktop was made from an earlier version of its profile",
+    "untainted-gpu-node": "Pods with no use for a GPU run on a GPU node that has no taint",
     # Mistakes in a manifest
     "non-integer-comparison": "Gt or Lt is given something that is not a whole number",
     "non-integer-label": "Gt or Lt compares a label whose values are not whole numbers",

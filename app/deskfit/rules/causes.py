@@ -44,7 +44,8 @@ def limiting_cause(case: Case, assessment: Assessment, survey: Survey, reached: 
         # Only a search or the volumes of single replicas brought the count down.
         pinned = any(ties.places or ties.zones or ties.blocked for _, ties in assessment.ordinals)
         rule = "volume-conflict" if pinned else "spread-unsatisfiable" if problem.even else stages[-1][0]
-    return _DESCRIBE[rule](case, survey, problem)._replace(rule=rule)
+    cause = _DESCRIBE[rule](case, survey, problem)
+    return cause._replace(rule=cause.rule or rule)
 
 
 def _stages(assessment: Assessment, survey: Survey) -> Iterator[tuple[str, Problem]]:
@@ -150,6 +151,9 @@ def _resources(case: Case, survey: Survey, problem: Problem) -> Cause:
     largest = format_units(name, int(survey.free[name][eligible].max(initial=0)))
     state = "allocatable" if survey.world.others_leave else "free"
     each = "a pod slot" if name == "pods" else f"{format_units(name, wanted[name])} {name}"
+    if not survey.eligible & survey.world.fleet.nodes.offering.get(name, 0):
+        detail = f"no node that meets the pod's node rules offers {name}"
+        return Cause("no-eligible-node", case.at("containers"), [detail], [f"add a node with {name} that meets them"])
     if not fits[name].any():
         detail = f"each pod needs {each}; the most that an eligible node has {state} is {largest}"
         return Cause("", case.at("containers"), [detail], ["lower the request, or add a node that is large enough"])

@@ -1,0 +1,103 @@
+"""One pod's turn in the scheduler: which nodes refuse it and why, which come closest, and which are left."""
+
+from heapq import nsmallest
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.engine.insight.obstacles import lacking, obstacles
+from deskfit.fleet.bits import Bits, slots
+from deskfit.placement.refusals import Refusal, first_refusals, refusals
+from deskfit.placement.room import demands
+from deskfit.placement.scores import WEIGHTS, scores
+from deskfit.placement.survey import Survey, union
+from deskfit.rules.case import Case
+from deskfit.rules.wording import saying
+
+_MOST_MISSES = 3
+# How far a refusal puts a node from taking the pod. What a pod's departure cures counts 1.
+_DISTANCES = {"NodeAffinity": 8, "VolumeBinding": 4, "VolumeZone": 4, "TaintToleration": 3}
+_TOO_SMALL = 6
+
+
+class Detail(NamedTuple):
+    message: str
+    pods: tuple[str, ...]
+
+
+class Reason(NamedTuple):
+    filter: str
+    reason: str  # in the scheduler's words
+    nodes: list[str]
+    details: list[Detail]
+
+
+class Miss(NamedTuple):
+    node: str
+    details: list[Detail]  # from every filter that refuses it, not just the first
+
+
+class Candidate(NamedTuple):
+    node: str
+    score: int
+    scores: dict[str, int]
+
+
+class Attempt(NamedTuple):
+    nodes: int  # how many were tried
+    reasons: list[Reason]
+    misses: list[Miss]
+    ranking: list[Candidate]
+
+    @property
+    def message(self) -> str:
+        """As in a FailedScheduling event, which sorts the reasons as text."""
+        reasons = ", ".join(sorted(f"{len(one.nodes)} {one.reason}" for one in self.reasons))
+        return f"{len(self.ranking)}/{self.nodes} nodes are available" + (f": {reasons}." if reasons else ".")
+
+
+def attempt(case: Case, survey: Survey, among: Bits = -1) -> Attempt:
+    nodes = survey.world.fleet.nodes
+    among &= survey.world.nodes
+    reasons = []
+    for refusal in _within(first_refusals(survey), among):
+        found = obstacles(case, survey, refusal)
+        details = [Detail(saying(one.nodes.bit_count(), one.predicate), one.pods) for one in found]
+        names = sorted(node.name for node in nodes.each(refusal.nodes))
+        reasons.append(Reason(refusal.filter, refusal.reason, names, details))
+    every = _within(refusals(survey), among)
+    left = among & ~union([refusal.nodes for refusal in every])
+    return Attempt(among.bit_count(), reasons, _nearest_misses(case, survey, every), _ranking(survey, left))
+
+
+def _within(found: list[Refusal], among: Bits) -> list[Refusal]:
+    return [refusal._replace(nodes=refusal.nodes & among) for refusal in found if refusal.nodes & among]
+
+
+def _nearest_misses(case: Case, survey: Survey, every: list[Refusal]) -> list[Miss]:
+    nodes = survey.world.fleet.nodes
+    distance = np.zeros(nodes.size)
+    for refusal in every:
+        step = np.full(nodes.size, float(_DISTANCES.get(refusal.filter, 1)))
+        if refusal.filter == "NodeResourcesFit":
+            name = lacking(refusal)
+            amount = demands(survey.pod.requests)[name]
+            step += np.clip(1 - survey.free[name] / amount, 0, 1) / 2
+            step += _TOO_SMALL * (nodes.allocatable.get(name, 0) < amount)
+        distance += step * nodes.mask(refusal.nodes)
+    refused = (node.name for node in nodes.each(union([refusal.nodes for refusal in every])))
+    misses = []
+    for name in nsmallest(_MOST_MISSES, refused, lambda name: (distance[nodes.slot_of[name]], name)):
+        found = [one for refusal in _within(every, nodes.named(name)) for one in obstacles(case, survey, refusal)]
+        details = [Detail(saying(1, one.predicate).removeprefix("1 "), one.pods) for one in found]
+        misses.append(Miss(name, list(dict.fromkeys(details))))
+    return misses
+
+
+def _ranking(survey: Survey, left: Bits) -> list[Candidate]:
+    by_plugin = {name: column.tolist() for name, column in scores(survey, np.fromiter(slots(left), np.int64)).items()}
+    candidates = []
+    for row, node in enumerate(survey.world.fleet.nodes.each(left)):
+        own = {plugin: column[row] for plugin, column in by_plugin.items()}
+        candidates.append(Candidate(node.name, sum(WEIGHTS[plugin] * score for plugin, score in own.items()), own))
+    return sorted(candidates, key=lambda candidate: (-candidate.score, candidate.node))

@@ -1,0 +1,85 @@
+"""Faults in what already runs. Admission sees a pod once; nodes, profiles and neighbours change afterwards."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from deskfit.engine.engine import Engine
+from deskfit.engine.evaluation import evaluate
+from deskfit.engine.insight.drift import drift
+from deskfit.engine.insight.flaws import Flaw, Herds, flaw
+from deskfit.engine.insight.sharing import sharing
+from deskfit.engine.surroundings import may_grow_unseen
+from deskfit.model.findings import Finding, Rollout, Severity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.running import Owner, RunningPod
+from deskfit.model.workloads import Workload
+from deskfit.placement.survey import union
+from deskfit.rules.rollouts import ROLLOUT_RULES
+from deskfit.rules.wording import counted
+
+_RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
+
+
+def audit(engine: Engine, workloads: Iterable[Workload], namespace: str | None = None) -> list[Flaw]:
+    """The most severe first. `workloads` is read once, and that is where the time goes."""
+    found: list[Flaw] = []
+    known = {}
+    for workload in workloads:
+        if namespace in (None, workload.namespace):
+            known[workload.namespace, Owner(workload.kind, workload.name)] = workload
+            found += _next_rollout(engine, workload)
+    herds: Herds = {}
+    for pod in engine.fleet.pods.each():
+        if not pod.terminating and namespace in (None, pod.namespace):
+            herds.setdefault((pod.namespace, pod.owner), []).append(pod)
+    found += [*drift(engine, herds), *sharing(engine, herds, known), *_on_untainted_gpu_nodes(engine, herds)]
+    adjusted = [one._replace(finding=finding) for one in found for finding in engine.adjust([one.finding])]
+    return sorted(adjusted, key=lambda one: (_RANK[one.finding.severity], one.finding.rule, one.namespace, one.name))
+
+
+def _on_untainted_gpu_nodes(engine: Engine, herds: Herds) -> Iterator[Flaw]:
+    nodes, passing = engine.fleet.nodes, engine.settings.passing_taints
+    resources = set(filter(engine.hardware.is_gpu_resource, nodes.offering))
+    lasting = [taint for taint in nodes.taints if taint.blocks and not taint.passing and taint.key not in passing]
+    with_gpus = union([nodes.offering[name] for name in resources])
+    exposed = nodes.present & with_gpus & ~union([nodes.taints[taint] for taint in lasting])
+    guests: dict[str, list[RunningPod]] = {node.name: [] for node in nodes.each(exposed)}
+    for (_, owner), pods in herds.items():
+        # A static pod is owned by its Node.
+        for pod in pods if owner.kind not in ("DaemonSet", "Node") else ():
+            if pod.node in guests and PROFILE_LABEL not in pod.labels and resources.isdisjoint(pod.requests):
+                guests[pod.node].append(pod)
+    for name, pods in guests.items():
+        if pods:
+            message = f"this GPU node has no taint, and holds {counted(len(pods), 'pod')} with no use for a GPU"
+            hint = "taint it with its GPU's resource name and NoSchedule; GPU profiles tolerate that"
+            finding = Finding("untainted-gpu-node", Severity.WARNING, (), message, hints=(hint,))
+            yield flaw("", Owner("Node", name), finding, pods)
+
+
+def _next_rollout(engine: Engine, workload: Workload) -> Iterator[Flaw]:
+    """From where the pods are now, to a template of the same shape under today's profile."""
+    if not workload.strategy or not workload.replicas or workload.strategy.partition >= workload.replicas:
+        return
+    context = engine.context()
+    result = evaluate(context, workload)
+    assessment = result.case.assessment
+    if result.rollout in ROLLOUT_RULES:
+        rule = ROLLOUT_RULES[result.rollout]
+        outcome = "would never finish" if result.rollout is Rollout.STUCK else "may stall"
+    elif assessment and result.placed.at_most < result.replicas and not workload.strategy.partition:
+        grows = result.counted and result.ever == result.replicas and assessment.ever_on_known_nodes < result.replicas
+        if grows or (result.counted and may_grow_unseen(context, assessment)):
+            return
+        rule = ROLLOUT_RULES[Rollout.STUCK]
+        outcome = (
+            f"would never finish: {result.placed.at_most} of {counted(result.replicas, 'new pod')} would get a node"
+        )
+    else:
+        return
+    findings = engine.judge(workload.manifest, namespace=workload.namespace, notes=False).findings
+    finding = Finding(rule, Severity.WARNING, (), f"the next rollout {outcome}")
+    if cause := next((one for one in findings if one.rule == rule or result.rollout is None), None):
+        finding = replace(cause, rule=rule, severity=finding.severity, message=finding.message)
+        finding = finding if finding.details else replace(finding, details=(cause.message,))
+    yield flaw(workload.namespace, Owner(workload.kind, workload.name), finding, [])

@@ -1,0 +1,70 @@
+"""Desktops that are not what their profile would make of them today."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from deskfit.engine.engine import Engine
+from deskfit.engine.insight.flaws import Flaw, Herds, flaw
+from deskfit.fleet.bits import Bits
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.running import RunningPod
+from deskfit.placement.survey import union
+from deskfit.profiles.injection import applied_profile
+from deskfit.rules.wording import counted, saying
+
+_RECREATE = ("recreate the pods, with kubectl rollout restart for a workload",)
+
+
+def knows_profiles(engine: Engine) -> bool:
+    return bool(engine.profiles) or "DesktopProfile" in engine.fleet.listed
+
+
+def drift(engine: Engine, herds: Herds) -> Iterator[Flaw]:
+    misfits = cache(lambda name, resource: _misfits(engine, name, resource))
+    is_gpu = cache(engine.hardware.is_gpu_resource)
+    for (namespace, owner), pods in herds.items():
+        faults: dict[tuple[str, Severity, str], list[RunningPod]] = {}
+        for pod in pods:
+            if (name := pod.labels.get(PROFILE_LABEL)) is None:
+                continue
+            if fault := _injection(engine, pod, name):
+                faults.setdefault(fault, []).append(pod)
+            if name in engine.profiles:
+                resource = next(filter(is_gpu, pod.requests), "")
+                if why := misfits(name, resource).get(pod.node):
+                    message = f"on a node that no longer meets profile {name}: it {why}"
+                    faults.setdefault(("node-outside-profile", Severity.WARNING, message), []).append(pod)
+        for (rule, severity, message), affected in faults.items():
+            hints = ("apply the profile again",) if rule == "unknown-profile" else _RECREATE
+            finding = Finding(rule, severity, (), f"{counted(len(affected), 'pod')} {message}", hints=hints)
+            yield flaw(namespace, owner, finding, affected)
+
+
+def _injection(engine: Engine, pod: RunningPod, name: str) -> tuple[str, Severity, str] | None:
+    applied, profile = applied_profile(pod.applied), engine.profiles.get(name)
+    if profile is None and knows_profiles(engine):
+        return "unknown-profile", Severity.ERROR, f"labelled with profile {name}, which does not exist"
+    if applied is None:
+        return "not-injected", Severity.ERROR, f"labelled with profile {name}, but admitted without injection"
+    if applied[0] != name:
+        return "not-injected", Severity.ERROR, f"labelled with profile {name}, but injected with {applied[0]}"
+    if profile and applied[1] != profile.digest:
+        return "outdated-profile", Severity.WARNING, f"made from an earlier version of profile {name}"
+    return None
+
+
+def _misfits(engine: Engine, name: str, resource: str) -> dict[str, str]:
+    """The nodes that a profile rules out, each with the first reason. Taints and room say nothing of running pods."""
+    nodes, profile = engine.fleet.nodes, engine.profiles[name]
+    reasons: list[tuple[str, Bits]] = list(engine.injector.exclusions(profile, resource))
+    reasons += [(f"do not meet {rule}", ~nodes.meeting(rule)) for rule in profile.spec.nodes.selector]
+    if (key := profile.spec.ha.key) and profile.spec.ha.mode != "preferred":
+        reasons.append((f"lack the label {key}", ~nodes.having.get(key, 0)))
+    # A node whose driver restarts has lost its labels only for a while.
+    settled = nodes.present & ~union(list(nodes.unsettled.values()))
+    found: dict[str, str] = {}
+    for predicate, bits in reversed(reasons):
+        why = saying(1, predicate).removeprefix("1 ")
+        found.update((node.name, why) for node in nodes.each(bits & settled))
+    return found

@@ -1,0 +1,160 @@
+"""Replicas that share a failure domain, measured against what their profile or their own rules ask for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.engine.engine import Engine
+from deskfit.engine.insight.flaws import Flaw, Herds, flaw
+from deskfit.engine.seats import Seating
+from deskfit.fleet.bits import Mask
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import GROUP_LABEL, HOSTNAME, PROFILE_LABEL, TEMPLATE_HASH
+from deskfit.model.pods import PodShape, parse_pod
+from deskfit.model.running import Owner, RunningPod
+from deskfit.model.workloads import Workload
+from deskfit.placement.node_rules import attracted, untolerated
+from deskfit.placement.survey import union
+from deskfit.rules.wording import listed
+
+_RULE = "replicas-share-domain"
+_MOVE = ("delete all but one of them; the scheduler never moves a pod",)
+
+
+class _Wish(NamedTuple):
+    """Replicas should be spread evenly over a key."""
+
+    key: str
+    source: str
+    skew: int
+    eligible: Callable[[], Mask]
+
+
+def sharing(engine: Engine, herds: Herds, workloads: Mapping[tuple[str, Owner], Workload]) -> Iterator[Flaw]:
+    eligible = cache(partial(_seated, engine))
+    for (namespace, owner, name), pods in _groups(engine, herds).items():
+        profile = engine.profiles.get(name)
+        clashes = _own_rules(engine, pods)
+        wishes = []
+        if profile and (key := profile.spec.ha.key) and profile.spec.ha.mode == "required":
+            clashes = {key: _clashing(engine, pods, key, profile.spec.ha.across_revisions == "required"), **clashes}
+        elif profile and key:
+            wishes.append(_Wish(key, f"profile {name}", 1, partial(eligible, name)))
+        if workload := workloads.get((namespace, owner)):
+            wishes += _written_wishes(engine, workload, pods[0])
+        faults = [_broken(key, crowded) for key, crowded in clashes.items() if crowded]
+        faults = faults or list(filter(None, (_uneven(engine, pods, wish) for wish in wishes)))
+        if not faults and len({pod.node for pod in pods}) == 1:
+            message = f"all {len(pods)} replicas are on node {pods[0].node}"
+            hint = "give the profile an ha.level" if profile else "add pod anti-affinity or a spread constraint"
+            faults = [(Finding(_RULE, Severity.WARNING, (), message, hints=() if wishes else (hint,)), pods)]
+        yield from (flaw(namespace, owner, finding, affected) for finding, affected in faults)
+
+
+def _groups(engine: Engine, herds: Herds) -> dict[tuple[str, Owner, str], list[RunningPod]]:
+    """By namespace, owner and profile. Several owners that share the group label are one Group."""
+    nodes = engine.fleet.nodes
+    present = {node.name for node in nodes.each(nodes.present)}
+    members: dict[tuple[str, Owner, str], list[RunningPod]] = {}
+    for (namespace, owner), pods in herds.items():
+        for pod in pods:
+            name, group = pod.labels.get(PROFILE_LABEL, ""), pod.labels.get(GROUP_LABEL)
+            # A Job's pods are not replicas, unless a profile keeps them apart.
+            if pod.node in present and ((name and group) or owner.kind not in ("DaemonSet", "Node", "Job")):
+                together = Owner("Group", group) if name and group else owner
+                members.setdefault((namespace, together, name), []).append(pod)
+    return {
+        (namespace, pods[0].owner if all(pod.owner == pods[0].owner for pod in pods) else group, name): pods
+        for (namespace, group, name), pods in members.items()
+        if len(pods) > 1
+    }
+
+
+def _by_domain(engine: Engine, pods: list[RunningPod], key: str) -> dict[str, list[RunningPod]]:
+    found: dict[str, list[RunningPod]] = {}
+    for pod in pods:
+        node = engine.fleet.nodes.get(pod.node)
+        if node and (domain := node.labels.get(key, pod.node if key == HOSTNAME else None)) is not None:
+            found.setdefault(domain, []).append(pod)
+    return found
+
+
+def _clashing(engine: Engine, pods: list[RunningPod], key: str, across: bool) -> dict[str, list[RunningPod]]:
+    """Unless the rule binds `across` revisions, an old and a new pod of one Deployment may be together."""
+
+    def rolling(together: list[RunningPod]) -> bool:
+        revisions = {pod.labels.get(TEMPLATE_HASH) for pod in together}
+        return not across and len({pod.owner for pod in together}) == 1 and len(revisions) == len(together)
+
+    domains = _by_domain(engine, pods, key)
+    return {name: together for name, together in domains.items() if len(together) > 1 and not rolling(together)}
+
+
+def _own_rules(engine: Engine, pods: list[RunningPod]) -> dict[str, dict[str, list[RunningPod]]]:
+    """Required anti-affinity that no longer holds, as after a node was relabelled or a pod was given a nodeName."""
+    namespace = pods[0].namespace
+    labels = engine.fleet.namespace_labels(namespace)
+    clashes: dict[str, dict[str, list[RunningPod]]] = {}
+    for key in {term.key for pod in pods for term in pod.anti_affinity}:
+        for domain, together in _by_domain(engine, pods, key).items():
+            holders = {term: pod for pod in together for term in pod.anti_affinity if term.key == key}
+            if len(together) > 1 and any(
+                term.selects(namespace, labels, other.labels)
+                for term, holder in holders.items()
+                for other in together
+                if other is not holder
+            ):
+                clashes.setdefault(key, {})[domain] = together
+    return clashes
+
+
+def _broken(key: str, crowded: dict[str, list[RunningPod]]) -> tuple[Finding, list[RunningPod]]:
+    where = listed((f"{domain} holds {len(pods)}" for domain, pods in crowded.items()), 3)
+    message = f"replicas must each have their own {key}, but {where}"
+    return Finding(_RULE, Severity.ERROR, (), message, hints=_MOVE), [pod for pods in crowded.values() for pod in pods]
+
+
+def _seated(engine: Engine, name: str) -> Mask:
+    seating = Seating(engine, name)
+    return seating.emptied(seating.world).room > 0
+
+
+def _allowed(engine: Engine, pod: PodShape) -> Mask:
+    nodes = engine.fleet.nodes
+    return nodes.mask(nodes.present & attracted(nodes, pod) & ~union(list(untolerated(nodes, pod).values())))
+
+
+def _written_wishes(engine: Engine, workload: Workload, sample: RunningPod) -> Iterator[_Wish]:
+    pod = parse_pod(workload.template, workload.namespace, workload.template_path)
+    labels = engine.fleet.namespace_labels(workload.namespace)
+    eligible = partial(_allowed, engine, pod)
+    for _, term in pod.preferred_anti_affinity:
+        if term.selects(workload.namespace, labels, sample.labels):
+            yield _Wish(term.key, "preferred anti-affinity", 1, eligible)
+    for spread in pod.spreads:
+        if spread.counts(sample.labels):
+            yield _Wish(spread.key, "a spread constraint", spread.max_skew, eligible)
+
+
+def _uneven(engine: Engine, pods: list[RunningPod], wish: _Wish) -> tuple[Finding, list[RunningPod]] | None:
+    """More replicas than domains have to share, which is a fault only if they could share more evenly."""
+    domains = _by_domain(engine, pods, wish.key)
+    fullest = max(sorted(domains), key=lambda name: len(domains[name]), default=None)
+    if fullest is None or (most := len(domains[fullest])) <= wish.skew:
+        return None
+    index = engine.fleet.nodes.domains(wish.key)
+    held = np.zeros(len(index.names) + 1, np.int64)
+    for name, together in domains.items():
+        held[index.code_of.get(name, -1)] = len(together)
+    codes = index.codes[wish.eligible() & (index.codes >= 0)]
+    message = f"{wish.source} spreads replicas over {wish.key}, but {fullest} holds {most} of {len(pods)}"
+    if len(codes) and most - held[emptiest := codes[held[codes].argmin()]] > wish.skew:
+        message += f" and {index.names[emptiest]} holds {held[emptiest]}"
+        hint = "delete some of them once the other domains have room; the scheduler never moves a pod"
+    elif most == len(pods):
+        hint = f"add an eligible node in another {wish.key}"
+    else:
+        return None
+    return Finding(_RULE, Severity.WARNING, (), message, hints=(hint,)), domains[fullest]

@@ -1,0 +1,122 @@
+"""An index that was updated event by event answers as one that was built afresh, and as a plain scan."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deskfit.fleet.bits import slots
+from deskfit.model.names import HOSTNAME, ZONE
+from deskfit.model.selectors import Requirement, matches
+from tests.support.engine import GPU, apart, engine_of, l4, near, node, running, spread, workload
+
+RACK = "example.org/rack"
+NAMES = st.sampled_from([f"n{index}" for index in range(12)])
+NODES = st.builds(
+    node,
+    NAMES,
+    st.sampled_from([None, "a", "b", "c"]),
+    st.integers(0, 2),
+    labels=st.sampled_from([{}, {RACK: "r1"}, {RACK: "r2"} | l4(), {"nvidia.com/gpu.present": "true"}]),
+    taints=st.sampled_from([(), (), (GPU,), ("node.kubernetes.io/not-ready",)]),
+    cordoned=st.sampled_from([False, False, True]),
+)
+LABELS = st.dictionaries(st.sampled_from(["app", "tier"]), st.sampled_from(["desk", "cache"]), min_size=1)
+PODS = st.builds(
+    running,
+    st.sampled_from([f"p{index}" for index in range(8)]),
+    NAMES | st.just(""),
+    st.integers(0, 1),
+    labels=LABELS,
+    namespace=st.sampled_from(["default", "other"]),
+    priority=st.sampled_from([0, -5]),
+    affinity=st.sampled_from([None, apart(ZONE), apart(HOSTNAME, RACK, namespaceSelector={})]),
+)
+EVENTS = st.lists(st.tuples(st.sampled_from(["put", "put", "remove"]), NODES | PODS), min_size=10, max_size=60)
+SELECTORS = st.lists(
+    st.builds(Requirement, st.sampled_from(["app", "tier"]), st.sampled_from(["In", "NotIn"]), st.just(("desk",)))
+    | st.builds(Requirement, st.sampled_from(["app", "tier"]), st.sampled_from(["Exists", "DoesNotExist"])),
+    max_size=3,
+).map(tuple)
+PROBES = [
+    workload(3),
+    workload(3, affinity=apart(ZONE, RACK)),
+    workload(4, 0, topologySpreadConstraints=[spread(RACK), spread(HOSTNAME)]),
+    workload(2, affinity=near(ZONE, "cache")),
+]
+
+
+def replay(events):
+    engine, objects = engine_of(), {}
+    for index, (action, obj) in enumerate(events):
+        key = obj["kind"], obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+        if action == "put":
+            engine.put(obj)
+            objects[key] = obj
+        else:
+            engine.remove(*key)
+            objects.pop(key, None)
+        if index % 10 == 0:
+            engine.judge(PROBES[1])  # fills the caches, which later events must keep right
+    return engine, objects
+
+
+def contents(fleet):
+    nodes, pods = fleet.nodes, fleet.pods
+
+    def names(bits):
+        return {one.name for one in nodes.each(bits)}
+
+    def by_name(column):
+        return {nodes.records[slot].name: column[slot].item() for slot in slots(nodes.present) if column[slot]}
+
+    def domain_names(key):
+        domains = nodes.domains(key)
+        return {name: domains.names[code - 1] for name, code in by_name(domains.codes + 1).items()}
+
+    return {
+        "labels": {key: {value: names(bits) for value, bits in values.items()} for key, values in nodes.labels.items()},
+        "sets": [
+            {key: names(bits) for key, bits in one.items()} for one in (nodes.having, nodes.taints, nodes.offering)
+        ],
+        "cordoned": names(nodes.cordoned),
+        "domains": [domain_names(key) for key in (HOSTNAME, ZONE, RACK)],
+        "allocatable": {name: found for name, column in nodes.allocatable.items() if (found := by_name(column))},
+        "used": [by_name(pods.used(name, from_priority=least)) for name in (GPU, "pods") for least in (None, 0)],
+        "priorities": pods.priorities,
+        "repelled": {
+            (term, frozenset(pod[:2] for pod in pods.each(holders)))
+            for term, holders in pods.repellers.against("default", {}, {"app": "desk"})
+        },
+    }
+
+
+@settings(max_examples=60)
+@given(EVENTS)
+def test_an_updated_index_equals_a_fresh_one(events):
+    updated, objects = replay(events)
+    fresh = engine_of(*objects.values())
+    assert contents(updated.fleet) == contents(fresh.fleet)
+    for probe in PROBES:
+        one, other = updated.judge(probe), fresh.judge(probe)
+        assert (one.verdict, one.placed, one.rollout) == (other.verdict, other.placed, other.rollout)
+
+
+@settings(max_examples=60)
+@given(EVENTS, SELECTORS, st.sampled_from([None, ["default"], ["default", "other", "absent"]]))
+def test_selecting_pods_equals_a_scan(events, selector, namespaces):
+    pods = replay(events)[0].fleet.pods
+    scanned = {
+        pod[:2]
+        for pod in pods.each()
+        if matches(selector, pod.labels) and pod.namespace in (namespaces or [pod.namespace])
+    }
+    assert {pod[:2] for pod in pods.each(pods.selected(selector, namespaces).tolist())} == scanned
+
+
+@settings(max_examples=30)
+@given(EVENTS)
+def test_nothing_is_left_behind_when_everything_is_removed(events):
+    engine, objects = replay(events)
+    for key in objects:
+        engine.remove(*key)
+    nodes, pods = engine.fleet.nodes, engine.fleet.pods
+    assert not any((nodes.slot_of, nodes.labels, nodes.taints, nodes.unsettled, pods.slot_of, pods.labels, len(pods)))
