@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install test lint demo differential lock schemas
+.PHONY: help install test lint demo bench differential lock schemas
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -22,6 +22,9 @@ lint: $(INSTALLED) ## Run the static checks alone
 
 demo: $(INSTALLED) ## Show deskfit on a real control plane; KEEP=1 leaves it running
 	@$(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+bench: $(INSTALLED) ## Measure speed and memory; PARTS=live uses the real API server, NODES sets the size
+	$(BIN)/python -u -m bench $(PARTS) --nodes $(or $(NODES),5000)
 
 differential: $(INSTALLED) ## Compare with the real scheduler on CASES random clusters, from SEED on
 	$(BIN)/python -m tests.differential.run --cases $(or $(CASES),500) --seed $(or $(SEED),0)

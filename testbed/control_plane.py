@@ -45,9 +45,10 @@ CLIENT_QPS = 2000
 class ControlPlane(Rest):
     """`with ControlPlane() as plane:` gives an empty cluster. Logs are in `plane.folder` until it ends."""
 
-    def __init__(self, *, kubelet: bool = True, api_server_flags: Iterable[str] = ()) -> None:
+    def __init__(self, *, kubelet: bool = True, controllers: bool = True, api_server_flags: Iterable[str] = ()) -> None:
         super().__init__()
         self._with_kubelet = kubelet
+        self._with_controllers = controllers  # and the scheduler
         self._api_server_flags = list(api_server_flags)
         self._cleanup = ExitStack()
         self._token = secrets.token_hex(16)
@@ -148,7 +149,8 @@ class ControlPlane(Rest):
         self._start_etcd()
         self.start_api_server()
         self.http = self._cleanup.enter_context(self._client())
-        self._start_scheduler_and_controllers()
+        if self._with_controllers:
+            self._start_scheduler_and_controllers()
         wait_for(lambda: self.find("Namespace", "default"), "the default namespace")
         if self._with_kubelet:
             threading.Thread(target=self._run_kubelet, args=[stop], name="kubelet", daemon=True).start()
