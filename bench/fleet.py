@@ -64,7 +64,7 @@ def node(index: int) -> Json:
 
 
 def pod(index: int, nodes: int, generation: int = 0) -> Json:
-    """Apps have ten replicas on consecutive nodes. Every pod has requests of its own, and one app in ten repels itself."""
+    """Apps have ten replicas on consecutive nodes. Each pod has its own requests; one app in ten repels itself."""
     rng = random.Random(index * 1000 + generation)
     app, home = index // 10, index % nodes
     name, revision = f"app-{app}", f"{app * 2654435761 % 2**32:08x}"

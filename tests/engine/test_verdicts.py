@@ -173,6 +173,13 @@ CASES = {
         1,
         "volume-conflict",
     ),
+    "a quota may be used up by the ordinal that gets no node": (
+        [*zones("ab"), *homes("z", "a"), quota({"pods": "1"})],
+        workload(2, kind="StatefulSet", outer=HOMES | {"podManagementPolicy": "Parallel"}),
+        "impossible",
+        (0, 1),
+        "quota-exceeded",
+    ),
     "the injected GPU exceeds a quota": (
         [*zones(labels=l4()), profile(gpu={}), quota({f"requests.{GPU}": "2"})],
         workload(3, 0, labels=CAD),

@@ -1,11 +1,26 @@
 """Label selectors and node selector terms."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from deskfit.model.fields import InvalidObject, Json, Labels, Path, each_map, get_labels, get_map, get_str, get_strings
+import orjson
+
+from deskfit.model.fields import (
+    InvalidObject,
+    Json,
+    Labels,
+    Path,
+    each_map,
+    get_labels,
+    get_list,
+    get_map,
+    get_str,
+    get_strings,
+)
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+_LONGEST_REMEMBERED = 8192
 _LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _NODE_OPERATORS = (*_LABEL_OPERATORS, "Gt", "Lt")
 
@@ -114,7 +129,23 @@ def parse_node_term(raw: Json, at: Path) -> NodeTerm:
         names.append(parse_requirement(item, where, ("In", "NotIn")))
         if names[-1].key != "metadata.name":
             raise InvalidObject((*where, "key"), "only metadata.name can be matched as a field")
-    return NodeTerm(tuple([parse_requirement(*item) for item in each_map(raw, "matchExpressions", at)]), tuple(names))
+    return NodeTerm(_node_requirements(raw, at), tuple(names))
+
+
+def _node_requirements(term: Json, at: Path) -> Selector:
+    """A profile puts the same few dozen requirements into every pod, so each is read once."""
+    try:
+        encoded = list(map(orjson.dumps, get_list(term, "matchExpressions", at)))
+        if sum(map(len, encoded)) <= _LONGEST_REMEMBERED:
+            return tuple(map(_decoded_requirement, encoded))
+    except (InvalidObject, orjson.JSONEncodeError):
+        pass  # read again, for an error with its path
+    return tuple([parse_requirement(*item) for item in each_map(term, "matchExpressions", at)])
+
+
+@lru_cache(maxsize=1024)
+def _decoded_requirement(encoded: bytes) -> Requirement:
+    return parse_requirement(get_map({"": orjson.loads(encoded)}, "", ()), ())
 
 
 def get_node_terms(parent: Json, key: str, at: Path) -> tuple[NodeTerm, ...] | None:

@@ -1,7 +1,6 @@
 """How many of a workload's replicas get a node: now, and at best."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from deskfit.model.findings import Bounds
 from deskfit.placement import daemons, growth, quota
 from deskfit.placement.budget import Budget
 from deskfit.placement.counting import at_most, count, count_batches
+from deskfit.placement.lazy import lazy
 from deskfit.placement.node_rules import breaks_scoring
 from deskfit.placement.ordinals import claim_templates, ordinals
 from deskfit.placement.problem import UNLIMITED, Problem
@@ -90,7 +90,7 @@ class Assessment:
     def most_in(self, world: World) -> int:
         return self._most(self.survey(world))
 
-    @cached_property
+    @lazy
     def on_nodes(self) -> Bounds:
         """What the nodes take now, with no eviction."""
         if not self.kept:
@@ -105,11 +105,11 @@ class Assessment:
         pod = self.pod
         return pod.preempts and not pod.node_name and any(p < pod.priority for p in self.world.fleet.pods.priorities)
 
-    @cached_property
+    @lazy
     def scoring_fails(self) -> bool:
         return breaks_scoring(self.pod) and int(self.problem.open_rows().sum()) > 1
 
-    @cached_property
+    @lazy
     def claims_in_use(self) -> list[str]:
         """Claims for one pod that another pod holds."""
         if not self.ties.exclusive:
@@ -119,7 +119,7 @@ class Assessment:
         held = {claim for pod in pods.each(others) if pod.node for claim in pod.claims}
         return [claim for claim in self.ties.exclusive if claim in held]
 
-    @cached_property
+    @lazy
     def admitted_now(self) -> int:
         """The most that quotas, claims and gates let through, wherever they would go."""
         if self.pod.gated or self.scoring_fails or (self.ties.blocked and not self.pod.node_name):
@@ -127,13 +127,20 @@ class Assessment:
         exclusive = [0 if self.claims_in_use and not self.can_evict else 1] if self.ties.exclusive else []
         return min([UNLIMITED, *exclusive, *(allowance.now for allowance in self.allowances)])
 
-    @cached_property
+    @lazy
     def admitted_ever(self) -> int:
         if self.scoring_fails:
             return 0
         return min([1 if self.ties.exclusive else UNLIMITED, *(allowance.ever for allowance in self.allowances)])
 
-    @cached_property
+    @property
+    def _any_may_come_first(self) -> bool:
+        """Whether the replicas differ in where they can go, and are created in no fixed order."""
+        workload = self.subject.workload
+        parallel = workload.spec.get("podManagementPolicy") == "Parallel"
+        return workload.like == "DaemonSet" or (parallel and len(self.ordinals) > 1)
+
+    @lazy
     def placed(self) -> Bounds:
         least, most = self.on_nodes
         if most < self.wanted and self.can_evict:
@@ -144,13 +151,15 @@ class Assessment:
         if self.claims_in_use:
             least = 0
         limit = max(self.admitted_now, len(self.kept))
+        if limit < self.wanted and self._any_may_come_first and (least < self.wanted or self.problem.even):
+            least = 0  # the pods that use up the quota can be the very ones that get no node
         return Bounds(max(min(least, limit), len(self.kept)), min(most, limit))
 
-    @cached_property
+    @lazy
     def best(self) -> Survey:
         return self.survey(self.world.at_best())
 
-    @cached_property
+    @lazy
     def ever_on_known_nodes(self) -> int:
         """An upper bound for when other pods have left and every node has recovered."""
         most = max(self._most(self.best), self.on_nodes.at_most)
@@ -161,11 +170,11 @@ class Assessment:
             most = max(most, len(self.kept) + max(at_most(p, more, self.budget) for p in self._problems(beside)))
         return most
 
-    @cached_property
+    @lazy
     def offers(self) -> list[growth.Offer]:
         return [] if self.subject.workload.like == "DaemonSet" else growth.offers(self.best)
 
-    @cached_property
+    @lazy
     def ever_on_nodes(self) -> int:
         """The same with every pool grown."""
         most = self.ever_on_known_nodes

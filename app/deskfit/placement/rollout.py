@@ -5,7 +5,6 @@ It stalls in a state where fewer than all new pods run, no further old pod may g
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from deskfit.placement.board import MOST_UNITS, OLD, Board, State, Watch, watche
 from deskfit.placement.bounds import simplify
 from deskfit.placement.budget import Budget
 from deskfit.placement.counting import at_most, count
+from deskfit.placement.lazy import lazy
 from deskfit.placement.problem import Apart, Even, Problem, Together, totals
 
 # Old pods on one node, beyond which their effect on its room is not tabulated.
@@ -39,7 +39,7 @@ class Update:
         """A stalled state holds fewer pods than this."""
         return self.replicas + (not self.unavailable)
 
-    @cached_property
+    @lazy
     def most_old(self) -> Column:
         if not isinstance(self.old, Problem):
             return self.old

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from deskfit.fleet.bits import Bits, Column, from_mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.pods import as_column
 from deskfit.model.taints import Taint
+from deskfit.placement.lazy import lazy
 
 NOTHING: Column = np.zeros(0, np.int64)
 
@@ -40,7 +40,7 @@ class World:
             return True
         return any(taint in pool.startup_taints for pool in self.fleet.pools.values())
 
-    @cached_property
+    @lazy
     def _without(self) -> Column:
         return as_column(self.without)
 
