@@ -42,7 +42,7 @@ class Trial:
         workload = self.scenario.workload
         judgement = self._judge(workload)
         self.tally[f"verdict {judgement.verdict}"] += 1
-        self.plane.create(workload)
+        self._create(workload)
         placed = self._expect_placed(judgement, "the workload")
         if placed == judgement.replicas:
             if self.scenario.update:
@@ -51,6 +51,13 @@ class Trial:
             self._best_case(judgement)
         elif fix := next((fix for finding in judgement.findings for fix in finding.fixes), None):
             self._try_fix(fix)
+
+    def _create(self, workload):
+        try:
+            self.plane.create(workload)
+        except Refused as error:
+            if "exceeded quota" not in str(error):  # a bare Pod meets the quota at once
+                raise
 
     def _judge(self, manifest, old=None):
         objects = [obj for kind in ("Node", "Namespace", *EVERY_KIND) for obj in self.plane.list(kind)]
@@ -100,7 +107,7 @@ class Trial:
             taints = [taint for taint in node["spec"].get("taints", []) if not Taint(taint["key"], "", "").passing]
             self.plane.patch("Node", node["metadata"]["name"], {"spec": {"taints": taints, "unschedulable": False}})
         self._await_quotas()
-        self.plane.create(self.scenario.workload)
+        self._create(self.scenario.workload)
         placed = self._settle(judgement.replicas, lambda _: True)
         self.tally["denials retried"] += 1
         if placed > judgement.replicas - judgement.unplaceable and self.kind != "DaemonSet":

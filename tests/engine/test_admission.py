@@ -5,7 +5,7 @@ import pytest
 from deskfit.engine.admission import mutate, validate, wanted_profile, wanted_target
 from deskfit.model.names import MODE_LABEL, OVERRIDE_ANNOTATION, PROFILE_LABEL, VALIDATE_LABEL
 from deskfit.placement.budget import QUICK_STEPS, Budget, OutOfBudget
-from tests.support.engine import engine_of, l4, node, profile, running, spread, thing, workload, zones
+from tests.support.engine import apart, engine_of, l4, node, profile, requiring, running, spread, thing, workload, zones
 
 CAD = {PROFILE_LABEL: "cad"}
 TOO_BIG = workload(4, labels=CAD)
@@ -131,3 +131,14 @@ def test_a_hard_case_exhausts_an_impatient_budget():
     with pytest.raises(OutOfBudget):
         validate(engine, hard, budget=Budget(QUICK_STEPS, impatient=True))
     assert validate(engine, hard, budget=Budget(QUICK_STEPS)).judgement.replicas == 30
+
+
+def test_a_pod_with_very_many_rules_is_too_much_for_an_impatient_budget():
+    many = request(workload(3, affinity=apart(*(f"key-{number}" for number in range(50)))))
+    with pytest.raises(OutOfBudget):
+        validate(cluster(), many, budget=Budget(QUICK_STEPS, impatient=True))
+
+
+def test_a_pod_past_a_limit_is_allowed_and_told_so():
+    decision = validate(cluster(), request(workload(affinity=requiring([("key", "Exists")] * 5000))))
+    assert decision.allowed and "the limit is 4096" in decision.warnings[0]

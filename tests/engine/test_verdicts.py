@@ -17,6 +17,7 @@ from tests.support.engine import (
     near,
     node,
     outcome,
+    preferring,
     profile,
     quota,
     requiring,
@@ -263,6 +264,13 @@ CASES = {
         "impossible",
         2,
         "no-eligible-node",
+    ),
+    "a DaemonSet's pods are never scored": (
+        zones(),
+        workload(kind="DaemonSet", affinity=preferring(("memory", "Gt", "16GB"))),
+        "fits",
+        3,
+        "non-integer-comparison",
     ),
     "a DaemonSet that wants no node": (zones(), workload(kind="DaemonSet", nodeSelector={"a": "b"}), "fits", 0, None),
     "an Argo Rollout": (

@@ -69,7 +69,7 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
     result.ever = replicas
     if assessment is None:
         return _unknown(
-            result, [Finding("no-cluster-view", Severity.NOTE, (), f"placement was not judged: {context.blind}")]
+            result, [Finding("no-cluster-view", Severity.NOTE, ("spec",), f"placement was not judged: {context.blind}")]
         )
     if beyond := list(limits.unmodelled(case, fleet)):
         return _unknown(result, beyond)

@@ -54,12 +54,11 @@ def _topology_key(raw: Json, at: Path) -> str:
 def _merged_selector(raw: Json, at: Path, labels: Labels) -> Selector | None:
     selector = get_selector(raw, "labelSelector", at)
     for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
-        for key in get_strings(raw, field, at):
+        if keys := get_strings(raw, field, at):
             if selector is None:
                 raise InvalidObject((*at, field), "needs a labelSelector")
-            # A stored pod holds the merged selector already.
-            if key in labels and (added := Requirement(key, operator, (labels[key],))) not in selector:
-                selector += (added,)
+            added = [Requirement(key, operator, (labels[key],)) for key in keys if key in labels]
+            selector = tuple(dict.fromkeys((*selector, *added)))  # a stored pod holds them already
     return selector
 
 

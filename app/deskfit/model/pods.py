@@ -24,6 +24,7 @@ from deskfit.model.taints import Toleration, get_tolerations
 DEFAULT_SCHEDULER = "default-scheduler"
 # Each of these rules costs a pass over the fleet, so their number is limited; real pods have a handful.
 MAX_RULES = 256
+MAX_CONDITIONS = 4096
 
 
 @dataclass(slots=True)
@@ -105,8 +106,13 @@ def _preferred_node_term(raw: Json, at: Path) -> tuple[int, NodeTerm]:
 
 def _check_limits(shape: PodShape, at: Path) -> None:
     between_pods = shape.affinity, shape.anti_affinity, shape.preferred_affinity, shape.preferred_anti_affinity
+    node_terms = (*(shape.node_terms or ()), *(term for _, term in shape.preferred_nodes))
+    pod_terms = (*shape.affinity, *shape.anti_affinity, *shape.spreads)
+    conditions = sum(len(term.labels) + len(term.names) for term in node_terms) + len(shape.node_selector)
+    if (conditions := conditions + sum(len(term[1] or ()) for term in pod_terms)) > MAX_CONDITIONS:
+        raise InvalidObject(at, f"has {conditions} conditions in its selectors; the limit is {MAX_CONDITIONS}")
     for what, count in (
-        ("node selector terms", len(shape.node_terms or ()) + len(shape.preferred_nodes)),
+        ("node selector terms", len(node_terms)),
         ("pod affinity terms and spread constraints", sum(map(len, between_pods)) + len(shape.spreads)),
         ("tolerations", len(shape.tolerations)),
         ("kinds of resource", len(shape.requests)),

@@ -161,19 +161,24 @@ def get_node_terms(parent: Json, key: str, at: Path) -> tuple[NodeTerm, ...] | N
 
 def can_hold(requirements: list[Requirement]) -> bool:
     """Whether some value, or none at all, meets these requirements on one key."""
-    candidates: list[str | None] | None = None
-    for requirement in requirements:
-        if requirement.operator == "In":
-            candidates = list(requirement.values)
-            break
-    if candidates is None:
-        if any(requirement.broken for requirement in requirements):
-            return False
+    others = {requirement for requirement in requirements if requirement.operator not in ("In", "NotIn")}
+    candidates: set[str | None]
+    if listed := [requirement.values for requirement in requirements if requirement.operator == "In"]:
+        candidates = {*listed[0]}
+        candidates.intersection_update(*listed[1:])
+        candidates.difference_update(*(rule.values for rule in requirements if rule.operator == "NotIn"))
+    else:
         # Leading zeros give every number more spellings than any NotIn lists.
-        requirements = [requirement for requirement in requirements if requirement.operator != "NotIn"]
-        floors = [requirement.bound or 0 for requirement in requirements if requirement.operator == "Gt"]
-        candidates = [None, str(max(floors, default=-1) + 1)]
-    return any(all(requirement.accepts(value) for requirement in requirements) for value in candidates)
+        floors = [requirement.bound or 0 for requirement in others if requirement.operator == "Gt"]
+        candidates = {None, str(max(floors, default=-1) + 1)}
+    # Of several bounds on one side, the tightest decides; a broken one is the tightest of all.
+    others = set({rule.operator: rule for rule in sorted(others, key=_tightness)}.values())
+    return any(all(requirement.accepts(value) for requirement in others) for value in candidates)
+
+
+def _tightness(rule: Requirement) -> tuple[bool, int]:
+    bound = (rule.bound or 0) if rule.values else 0
+    return rule.broken, bound if rule.operator == "Gt" else -bound
 
 
 def by_key(selector: Selector) -> dict[str, list[Requirement]]:

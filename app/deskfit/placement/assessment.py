@@ -20,6 +20,8 @@ from deskfit.placement.volumes import ties_of
 from deskfit.placement.world import World
 
 _MOST_BATCHES = 200
+_USUAL_RULES = 8
+_STEPS_PER_RULE = 120
 
 
 class Assessment:
@@ -49,7 +51,13 @@ class Assessment:
         return tuple(claim.get("claimName") for volume in volumes if (claim := volume.get("persistentVolumeClaim")))
 
     def survey(self, world: World) -> Survey:
-        return Survey(world, self.pod, self.ties, self.subject.workload.selector)
+        pod = self.pod
+        # Not a search, but a pod with very many rules is slow all the same, and an impatient caller wants to know.
+        rules = len(pod.affinity) + len(pod.anti_affinity) + len(pod.spreads) + len(pod.node_terms or ()) // 8
+        if rules > _USUAL_RULES:
+            self.budget.begin()
+            self.budget.spend(rules * _STEPS_PER_RULE)
+        return Survey(world, pod, self.ties, self.subject.workload.selector)
 
     def _problems(self, survey: Survey) -> list[Problem]:
         problems = survey.problems(self.among)

@@ -46,7 +46,7 @@ def _by_group(problem: Problem, wanted: int, budget: Budget, solve: Callable[[Pr
         return solve(problem)
     groups = joint_codes([rule.codes for rule in problem.together], len(problem.room))
     problem = problem._replace(together=())
-    reachable = np.unique(groups[problem.open_rows()])
+    reachable = np.flatnonzero(np.bincount(groups[problem.open_rows()]))
     if not len(reachable):
         return Bounds(0, 0)
     room = np.minimum(totals(groups, problem.room)[reachable], wanted)

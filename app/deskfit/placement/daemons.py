@@ -15,6 +15,9 @@ def wanted_nodes(nodes: NodeIndex, template: PodShape) -> Bits:
 
 
 def pinned(pod: PodShape) -> PodShape:
-    """Each pod's node affinity names its node, so a spread that honours it sees one domain and only needs its key."""
+    """Each pod's node affinity names its node, so a spread that honours it sees one domain and only needs its key.
+
+    With one node to choose from, preferences are never read.
+    """
     spreads = [spread._replace(selector=None) if spread.honours_affinity else spread for spread in pod.spreads]
-    return replace(pod, spreads=tuple(spreads))
+    return replace(pod, spreads=tuple(spreads), preferred_nodes=())

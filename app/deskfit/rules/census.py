@@ -31,7 +31,7 @@ def _reasons(case: Case, survey: Survey) -> Iterator[tuple[str, Bits]]:
     for predicate, bits in case.profile.exclusions() if case.profile else ():
         yield predicate, bits & unfit
     terms = pod.node_terms or ()
-    shared = [rule for rule in terms[0].labels if all(rule in term.labels for term in terms[1:])] if terms else []
+    shared = [rule for rule in terms[0].labels[:32] if all(rule in term.labels for term in terms[1:])] if terms else []
     for requirement in (*pod.node_selector, *shared)[:32]:
         yield f"do not meet {requirement}", ~nodes.meeting(requirement) & ~survey.attracted
     yield (f"are not {pod.node_name}" if pod.node_name else "do not meet the node affinity"), ~survey.attracted

@@ -60,7 +60,8 @@ def _required_node_rules(case: Case) -> Iterator[Finding]:
 
 def _preferred_node_rules(case: Case) -> Iterator[Finding]:
     # With one feasible node the scheduler skips scoring, and the pod runs.
-    harmless = case.subject.pod.node_name or (case.assessment and not case.assessment.scoring_fails)
+    pinned = case.subject.pod.node_name or case.subject.workload.like == "DaemonSet"
+    harmless = pinned or (case.assessment and not case.assessment.scoring_fails)
     for term, at in case.preferred_node_terms():
         for index, rule in enumerate(term.labels):
             if rule.broken:
@@ -99,7 +100,7 @@ def _affinity_against_itself(case: Case) -> Iterator[Finding]:
         at = case.at("affinity", "podAffinity", REQUIRED, index)
         if near.selector is None or not all(map(can_hold, by_key(near.selector).values())):
             yield Finding("contradictory-rules", Severity.ERROR, at, "the required affinity term can select no pod")
-        elif not matches(near.selector, pod.labels):
+        elif not matches(near.selector, case.subject.pod.labels):
             for apart in pod.anti_affinity:
                 if apart.key == near.key and _covers(apart, near):
                     unit = "node" if near.key == HOSTNAME else near.key

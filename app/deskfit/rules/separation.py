@@ -166,7 +166,11 @@ def resilience(case: Case) -> Iterator[Finding]:
         return
     for rule in assessment.problem.apart:
         codes = rule.codes[assessment.problem.room > 0]
-        if rule.key != HOST_PORT and codes.min(initial=0) >= 0 and len(np.unique(codes)) == workload.replicas:
+        if (
+            rule.key != HOST_PORT
+            and codes.min(initial=0) >= 0
+            and np.count_nonzero(np.bincount(codes)) == workload.replicas
+        ):
             message = (
                 f"the replicas use every eligible {rule.key}, so after one of them fails a replica has nowhere to go"
             )
