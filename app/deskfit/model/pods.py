@@ -107,9 +107,10 @@ def _preferred_node_term(raw: Json, at: Path) -> tuple[int, NodeTerm]:
 def _check_limits(shape: PodShape, at: Path) -> None:
     between_pods = shape.affinity, shape.anti_affinity, shape.preferred_affinity, shape.preferred_anti_affinity
     node_terms = (*(shape.node_terms or ()), *(term for _, term in shape.preferred_nodes))
-    pod_terms = (*shape.affinity, *shape.anti_affinity, *shape.spreads)
-    conditions = sum(len(term.labels) + len(term.names) for term in node_terms) + len(shape.node_selector)
-    if (conditions := conditions + sum(len(term[1] or ()) for term in pod_terms)) > MAX_CONDITIONS:
+    selectors = [shape.node_selector, *(selector for term in node_terms for selector in term)]
+    selectors += [term.selector or () for term in shape.affinity + shape.anti_affinity]
+    selectors += [spread.selector or () for spread in shape.spreads]
+    if (conditions := sum(map(len, selectors))) > MAX_CONDITIONS:
         raise InvalidObject(at, f"has {conditions} conditions in its selectors; the limit is {MAX_CONDITIONS}")
     for what, count in (
         ("node selector terms", len(node_terms)),

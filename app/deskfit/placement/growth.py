@@ -149,7 +149,9 @@ def _extended(problem: Problem, survey: Survey, found: list[Offer]) -> Problem:
         if rule := spreading.rule:
             column = codes(rule.key, rule.codes)
             size = max(len(rule.counts), int(column.max()) + 1)
-            domains = np.count_nonzero(np.bincount(column + 1)[1:]) + sum(o.nodes for o in found if o.unnamed(rule.key))
+            domains = int(np.count_nonzero(np.bincount(column + 1)[1:])) + sum(
+                o.nodes for o in found if o.unnamed(rule.key)
+            )
             binding: Mask = grown(rule.binding, size)
             too_few = domains < spreading.constraint.min_domains
             if too_few and not spreading.constraint.honours_affinity:
