@@ -10,6 +10,7 @@ from tests.support.webhook import (
     apply,
     ask,
     dry_run,
+    log_of,
     metric,
     profile,
     said,
@@ -148,6 +149,8 @@ def test_a_namespaces_mode_applies_from_its_first_request(plane, server, name, l
     result = apply(plane, space, deployment("cad", name, "zonal", 4))
     assert (result.returncode, "[too-few-domains]" in result.stderr) == (status, told)
     assert metric(server, "verdicts_total", verdict="impossible") == before + 1
+    [logged] = [entry["message"] for entry in log_of(server) if entry.get("namespace") == name]
+    assert logged == ("denied" if status else "allowed despite findings")
 
     # Whatever the mode, pods get their GPU.
     assert GPU in plane.create(pod("a", name, "zonal"), dry_run=True)["spec"]["containers"][0]["resources"]["limits"]

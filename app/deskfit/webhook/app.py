@@ -10,8 +10,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import Lifespan, Message, Receive, Scope, Send
 
 from deskfit.webhook.metrics import Metrics
-from deskfit.webhook.reviewer import MUTATE, VALIDATE, Reviewer
-from deskfit.webhook.wire import MAX_BODY, BadRequest, read_review
+from deskfit.webhook.reviewer import Reviewer
+from deskfit.webhook.wire import MAX_BODY, PATHS, BadRequest, read_review
 
 _MOST_BUFFERED = 8 * MAX_BODY  # over all requests that are being read or answered
 _READ_SECONDS = 30  # the longest that an API server waits for a webhook
@@ -55,7 +55,7 @@ class _Reviews:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path")
-        if path not in (MUTATE, VALIDATE):
+        if path not in PATHS:
             return await self._others(scope, receive, send)
         started, body = perf_counter(), bytearray()
         status, headers = 200, [_JSON]

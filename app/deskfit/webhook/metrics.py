@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from deskfit.engine.admission import Decision
 from deskfit.model.findings import Verdict
+from deskfit.webhook.wire import PATHS
 
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
-_PATHS = ("/mutate", "/validate")
 _CAUSES = ("bad-request", "internal", "lookup", "overload")
 
 Samples = Mapping[Any, float]  # by a label's value, or by a tuple of them
@@ -44,11 +44,11 @@ class Metrics(Collector):
         # Series start at zero, or an alert on their increase would miss the first.
         self._errors = Counter(dict.fromkeys(_CAUSES, 0))
         self._verdicts = Counter(dict.fromkeys(Verdict, 0))
-        self._decisions = {(path, outcome): 0 for path in _PATHS for outcome in ("allowed", "warned", "denied")}
+        self._decisions = {(path, outcome): 0 for path in PATHS for outcome in ("allowed", "warned", "denied")}
         self._findings: Counter[tuple[str, str]] = Counter()
         meaning = "Time from a review's headers to its answer"
         duration = Histogram("deskfit_request_duration_seconds", meaning, ["path"], registry=None, buckets=_BUCKETS)
-        self._durations = {path: duration.labels(path) for path in _PATHS}
+        self._durations = {path: duration.labels(path) for path in PATHS}
         for collector in (duration, self, ProcessCollector(registry=None)):
             self.registry.register(collector)
 

@@ -8,19 +8,17 @@ from deskfit.engine import admission
 from deskfit.engine.admission import Decision
 from deskfit.engine.engine import Engine
 from deskfit.model.fields import InvalidObject, Json
-from deskfit.model.findings import Severity, Verdict
 from deskfit.placement.budget import QUICK_STEPS, Budget, OutOfBudget
 from deskfit.sources.live.gate import Busy, Gate
 from deskfit.sources.live.kinds import PROFILE
 from deskfit.sources.live.lookups import LookupFailed, Lookups
 from deskfit.webhook.logs import stack
 from deskfit.webhook.metrics import Metrics
-from deskfit.webhook.wire import write_review
+from deskfit.webhook.wire import MUTATE, write_review
 
 log = logging.getLogger(__name__)
 
-MUTATE, VALIDATE = "/mutate", "/validate"
-_LARGE_BODY = 256 << 10  # merely reading this many terms takes long, and no budget counts that
+_LARGE_BODY = 128 << 10  # merely reading this many terms takes long, and no budget counts that
 _PATIENCE = 3.0  # seconds to wait for the worker; the API server gives up after 10
 _LONGEST_FIELD = 253
 
@@ -42,8 +40,7 @@ class Reviewer:
             decision = self._fail(path, request, error)
             answer = write_review(request["uid"], decision)
         self._metrics.decided(path, decision)
-        judgement = decision.judgement
-        if not decision.allowed or (judgement and (judgement.verdict is Verdict.IMPOSSIBLE or _errors(decision))):
+        if not decision.allowed or "would-deny" in decision.audit or "exempt" in decision.audit:
             _log_decision(path, request, decision)
         return answer
 
@@ -117,10 +114,6 @@ class Reviewer:
         if path == MUTATE and request.get("operation") != "UPDATE":
             return Decision(False, f"deskfit cannot apply this Pod's profile: {reason}")
         return Decision(True, warnings=(f"deskfit did not check this: {reason}",))
-
-
-def _errors(decision: Decision) -> list[str]:
-    return [finding.rule for finding in decision.judgement.having(Severity.ERROR)] if decision.judgement else []
 
 
 def _describe(path: str, request: Json) -> Json:

@@ -8,6 +8,7 @@ import orjson
 from deskfit.engine.admission import Decision
 from deskfit.model.fields import InvalidObject, Json, get_map, get_str
 
+PATHS = MUTATE, VALIDATE = "/mutate", "/validate"
 _ENVELOPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 # The API server takes objects of up to 3 MiB, and the review of an update holds two.
 MAX_BODY = 8 << 20

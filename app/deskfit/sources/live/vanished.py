@@ -43,9 +43,6 @@ class VanishedNodes:
         self._seconds = hours * 3600
         self._since: dict[str, float] = {}
 
-    def __len__(self) -> int:
-        return len(self._since)
-
     def arriving(self, name: str) -> None:
         """Call it before a node is put."""
         if self._since.pop(name, None) is not None or self._nodes.get(name) is None:
