@@ -1,4 +1,4 @@
-# The only MIG node is in zone-a.
+# The fleet has no zone-d.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -7,7 +7,7 @@ metadata:
     deskfit.io/profile: ai-workbench
 spec:
   nodeSelector:
-    topology.kubernetes.io/zone: zone-b
+    topology.kubernetes.io/zone: zone-d
   containers:
   - name: desktop
     image: registry.example/ai-workbench:1.0

@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  name: grading
+  name: training
   labels:
-    deskfit.io/profile: video
+    deskfit.io/profile: ai-workbench
 spec:
   containers:
   - name: desktop
-    image: registry.example/video:1.0
+    image: registry.example/ai-workbench:1.0
     nodeSelector:
       topology.kubernetes.io/zone: zone-a

@@ -1,5 +1,6 @@
 """The entry point. It imports only the command that was called, and no error leaves it as a traceback."""
 
+import atexit
 import gc
 import io
 import os
@@ -19,6 +20,9 @@ COMMANDS = (
     "check",
     "render",
     "snapshot",
+    "explain",
+    "capacity",
+    "audit",
     "serve",
     "certs",
 )
@@ -55,7 +59,10 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        if arguments[:1] != ["serve"]:
+            _tune_for_a_short_run()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -70,22 +77,23 @@ def main(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except Exception as error:
-        if os.environ.get("DESKFIT_DEBUG"):
-            raise
         complain(_explain(error))
         if isinstance(error, OSError):
             _drop_output()
         sys.exit(UNREADABLE)
 
 
+def _tune_for_a_short_run() -> None:
+    # Imports make many objects and no garbage, and at exit the operating system frees them faster than Python does.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # numpy would start a thread for each core, for linear algebra that deskfit never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def _run(arguments: list[str]) -> None:
     name = "kubectl-deskfit" if Path(sys.argv[0]).stem == "kubectl-deskfit" else "deskfit"
-    # Imports make many objects and no garbage; collecting among them is a tenth of a short run.
-    gc.disable()
-    try:
-        app = build_app(arguments)
-    finally:
-        gc.enable()
+    app = build_app(arguments)
     try:
         app(arguments, prog_name=name)
     except SystemExit as end:
@@ -100,6 +108,8 @@ def _explain(error: Exception) -> str:
 
     if isinstance(error, InputError | ApiError | OSError):
         return str(error)
+    if os.environ.get("DESKFIT_DEBUG"):
+        raise error
     return f"internal error: {type(error).__name__}: {error} (DESKFIT_DEBUG=1 shows where)"
 
 

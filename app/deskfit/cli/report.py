@@ -88,8 +88,12 @@ class Report:
 
     def level(self, entry: Entry, finding: Finding) -> Severity:
         """For CI systems, which take an error to be what failed the run."""
-        if self.blocks(entry, finding) or (self.fails_by_verdict(entry) and finding.severity is not Severity.NOTE):
+        if self.blocks(entry, finding):
             return Severity.ERROR
+        if self.fails_by_verdict(entry):
+            gravest = min((remark.finding.severity for remark in entry.remarks), key=list(Severity).index)
+            if finding.severity is gravest:
+                return Severity.ERROR
         return Severity.WARNING if finding.severity is Severity.ERROR else finding.severity
 
     def each_remark(self) -> Iterator[tuple[Entry, Remark]]:

@@ -54,7 +54,7 @@ def snapshot(
     if output is None or str(output) == STDIN:
         sys.stdout.writelines(taken.text(header))
     else:
-        _write(output, taken.text(header))
+        write_whole(output, taken.text(header))
         print(printable(f"Wrote {counted(len(taken), 'object')} to {output}"), file=sys.stderr)
 
 
@@ -85,7 +85,7 @@ def _from_api(api: Api, keep: Keep) -> Header:
     return Header(started, listing.listed - incomplete, incomplete)
 
 
-def _write(path: Path, text: Iterable[str]) -> None:
+def write_whole(path: Path, text: Iterable[str]) -> None:
     """A failure leaves the earlier snapshot as it was."""
     is_device = path.exists() and not path.is_file()
     target = Path(os.path.realpath(path))

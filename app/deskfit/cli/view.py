@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 STALE_AFTER = timedelta(days=14)
 
 
-def _check_namespace(name: str | None) -> str | None:
+def check_namespace(name: str | None) -> str | None:
     if name and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         raise typer.BadParameter("a namespace's name has at most 63 lower-case letters, digits and hyphens")
     return name
@@ -41,7 +41,7 @@ def _path(name: str, metavar: str, help: str) -> object:
 
 PathsArgument = Annotated[
     list[Path],
-    typer.Argument(metavar="PATH...", help="Files, folders, or - for standard input.", readable=False),
+    typer.Argument(metavar="PATH", help="Files, folders, or - for standard input.", readable=False),
 ]
 ProfilesOption = Annotated[list[Path] | None, _path("--profiles", "PATH", "A file or folder of profiles. Repeatable.")]
 ClusterOption = Annotated[
@@ -55,7 +55,7 @@ ContextOption = Annotated[
 NamespaceOption = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", help="The namespace of objects that name none.", callback=_check_namespace
+        "--namespace", "-n", metavar="NAME", help="The namespace of objects that name none.", callback=check_namespace
     ),
 ]
 SettingsOption = Annotated[Path | None, _path("--settings", "FILE", "The webhook's settings: modes and severities.")]

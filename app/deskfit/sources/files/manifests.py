@@ -32,6 +32,8 @@ def read_manifests(paths: Iterable[Path | str]) -> Manifests:
                     _read(path, found)
                 except InputError as error:
                     found.errors.append(error)
+    # One slip can trip the parser twice.
+    found.errors = list({str(error): error for error in found.errors}.values())
     return found
 
 

@@ -8,6 +8,7 @@ from deskfit.model.fields import InvalidObject, Path, wrong_type
 from deskfit.sources.files.document import Document, Layout, Piece
 from deskfit.sources.files.errors import InputError
 from deskfit.sources.files.json_reader import NotJson, read_json
+from deskfit.sources.files.kinds import misnamed
 from deskfit.sources.files.text import Source
 from deskfit.sources.files.yaml_reader import read_yaml
 
@@ -61,10 +62,14 @@ def _take_apart(document: Document, within: Any) -> Iterator[Document | InputErr
         yield from _items(document, (), {})
     elif not isinstance(obj, dict):
         if obj is not None and (within is None or in_list):
-            yield document.error(wrong_type((), "a Kubernetes object", obj))
+            yield document.source.syntax_error(document.first_line, wrong_type((), "a Kubernetes object", obj).cause)
     elif not _settle_kind(obj, within if in_list else None):
         if obj.get("kind") is not None and ("apiVersion" in obj or "metadata" in obj):
             yield document.error(wrong_type(("kind",), "the name of a kind", obj["kind"]))
+        elif "items" in obj and "apiVersion" in obj:
+            yield document.error(
+                InvalidObject(("kind",), "is missing; kubectl prints it last, so was the file cut off?")
+            )
         elif in_list or len(_ENVELOPE & {key.lower() for key in obj}) > 1:
             yield document.error(InvalidObject(("kind",), "is missing"))
     elif obj["kind"].endswith("List") and obj.get("items"):
@@ -73,7 +78,7 @@ def _take_apart(document: Document, within: Any) -> Iterator[Document | InputErr
         else:
             yield document.error(wrong_type(("items",), "a list", obj["items"]))
     else:
-        yield document
+        yield document.error(problem) if (problem := misnamed(obj)) else document
 
 
 def _settle_kind(obj: dict[str, Any], within: dict[str, Any] | None) -> bool:

@@ -23,6 +23,13 @@ Progress = Callable[[int, int | None], None]
 
 _TEMPLATE_ACTION = re.compile(r"\{\{-?\s*(?:[.$(\"]|/\*|[A-Za-z_]\w*[\s.}|])")
 UNRENDERED = "this is an unrendered template; render it first, as in `helm template CHART | deskfit check -`"
+_LIKELY_REASONS = (
+    (" *\t", "is indented with a tab; YAML allows only spaces"),
+    ("<{7}|={7}|>{7}", "holds an unresolved merge conflict"),
+    ("```", "holds a Markdown code fence"),
+    (" *(//|/\\*)", "holds a comment that neither JSON nor YAML allows"),
+    ("[^#:]*:[\xa0\u3000]", "has a character after the colon that only looks like a space"),
+)
 
 
 class Source:
@@ -75,10 +82,11 @@ class Source:
             text = self.line(number)
             if looks_like_template(text) and not text.lstrip().startswith("#"):
                 return self.error(number, UNRENDERED)
-        if self.line(line).lstrip(" ").startswith("\t") and "JSON" not in cause:
-            return self.error(line, "is indented with a tab; YAML allows only spaces")
-        if self.line(line).startswith(("<<<<<<<", "=======", ">>>>>>>")):
-            return self.error(line, "holds an unresolved merge conflict")
+        if "JSON" not in cause:
+            for number in (line, line - 1):
+                for pattern, reason in _LIKELY_REASONS:
+                    if re.match(pattern, self.line(number)):
+                        return self.error(number, reason)
         return self.error(line, cause)
 
     @cached_property
