@@ -176,6 +176,11 @@ def test_too_many_combinations_of_terms_are_refused_clearly():
     assert "the pod's 80 node selector terms times the 4 of profile cad make 320" in refusal(inject(pod, gpu=L4))[2]
 
 
+def test_rules_too_large_to_repeat_are_refused_clearly():
+    pod = with_terms(in_rack(*map(str, range(9000))))
+    assert "too large to repeat for the 4 terms of profile cad" in refusal(inject(pod, gpu=L4))[2]
+
+
 def test_a_pod_with_no_rules_of_its_own_shares_the_plans():
     site = Site()
     first, second = (node_rules(site.inject(gpu=L4).pod, "required") for _ in range(2))

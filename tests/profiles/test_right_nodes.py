@@ -163,6 +163,8 @@ def test_a_card_that_the_catalogue_lacks_is_admitted_before_the_fleet_shows_it()
     assert admitted(nodes, shown=False, minMemory="48Gi") == {"new"}
     assert admitted(nodes, shown=False, minMemory="48Gi", models=["x1"]) == {"new"}
     assert admitted(nodes, shown=False, minMemory="64Gi") == set()
+    gamer = [make_node("gamer", gfd_labels(CARD["RTX 5090"]), {GPU: 1})]
+    assert admitted(gamer, shown=False, models=["NVIDIA-GeForce-RTX-5090"]) == {"gamer"}
 
 
 def test_there_is_one_term_a_scheme_and_no_cloud_term_demands_a_discovery_label():

@@ -69,7 +69,7 @@ SUBTLE = [
     ({"annotations": {"not a key": "a"}}, "spec.annotations.not a key", "a label key"),
 ]
 AGAINST_THE_CATALOGUE = [
-    ({"gpu": {"models": ["T4"], "minMemory": "48Gi"}}, "spec.gpu.minMemory", "T4 has 16Gi, less than 48Gi"),
+    ({"gpu": {"models": ["T4"], "minMemory": "48Gi"}}, "spec.gpu.minMemory", "T4 has 16Gi, less than minMemory 48Gi"),
     ({"gpu": {"models": ["L4"], "sharing": "mig"}}, "spec.gpu.sharing", "L4 has no MIG"),
     (
         {"gpu": {"models": ["A30"], "sharing": "mig", "migProfile": "1g.10gb"}},

@@ -41,7 +41,7 @@ def check_gpu(hardware: Hardware, gpu: Gpu, shown: list[Device]) -> Iterator[Fin
             )
     for index, model in enumerate(gpu.preferred_models):
         if gpu.models and not any(_overlap(hardware, gpu, model, allowed) for allowed in gpu.models):
-            message = f"{model} is preferred, but is not among the allowed models"
+            message = f"{model} is in preferredModels, but not among the allowed models"
             yield Finding("invalid-profile", Severity.ERROR, (*_AT, "preferredModels", index), message)
     if gpu.sharing == "time-slicing" and gpu.floor:
         message = f"time-slicing does not enforce the share of {gpu.min_memory}: one desktop can take all of a card"
@@ -78,18 +78,21 @@ def _misfit(gpu: Gpu, model: str, cards: list[Card]) -> tuple[str, str] | None:
 def _card_misfit(gpu: Gpu, model: str, card: Card) -> tuple[str, str] | None:
     size = naming.format_size(card.memory)
     if card.vendor != gpu.vendor:
-        return "vendor", f"{model} is made by {card.vendor}, not {gpu.vendor}"
+        return "vendor", f"{model} is made by {card.vendor}, but vendor is {gpu.vendor}"
     if gpu.sharing == "mig" and not card.mig:
-        return "sharing", f"{model} has no MIG"
+        return "sharing", f"{model} has no MIG, but sharing is mig"
     plain = [profile.partition("gb")[0] for profile in card.mig]
     if gpu.slice and gpu.slice.partition("gb")[0].rpartition("c.")[2] not in plain:
-        return "migProfile", f"{model} has no slice {gpu.mig_profile}; it has {'gb, '.join(dict.fromkeys(plain))}gb"
+        return (
+            "migProfile",
+            f"{model} has no migProfile {gpu.mig_profile}; it has {'gb, '.join(dict.fromkeys(plain))}gb",
+        )
     if card.memory < gpu.floor:
-        return "minMemory", f"{model} has {size}, less than {gpu.min_memory}"
+        return "minMemory", f"{model} has {size}, less than minMemory {gpu.min_memory}"
     if gpu.sharing in REPLICATED and card.memory < 2 * gpu.floor:
-        return "minMemory", f"{model} has {size}, so even half of it is less than {gpu.min_memory}"
+        return "minMemory", f"{model} has {size}, so even half of it is less than minMemory {gpu.min_memory}"
     if gpu.graphics and not card.graphics:
-        return "graphics", f"{model} is a compute card and cannot render a desktop"
+        return "graphics", f"{model} is a compute card and cannot render, but graphics is true"
     if gpu.encoder and not card.encoder:
-        return "encoder", f"{model} has no video encoder"
+        return "encoder", f"{model} has no video encoder, but encoder is true"
     return None

@@ -9,6 +9,8 @@ from deskfit.profiles.draft import Draft
 from deskfit.profiles.plans import Plan
 from deskfit.profiles.record import LISTS, rule_count
 
+_LARGEST = 1_500_000  # characters; etcd stores no larger object
+
 
 class Merger:
     __slots__ = ("_affinity", "_draft", "_spec", "own")
@@ -66,6 +68,14 @@ class Merger:
             product = f"the pod's {len(own)} node selector terms times the {len(plan.terms)} of profile {profile}"
             advice = "merge the pod's terms, or name the schemes in use in the settings"
             raise Conflict((*parent, key), f"{product} make {count}, and the limit is {max(room, 0)}; {advice}")
+        if (
+            sum(len(repr(term)) for term, done in zip(own, settled, strict=True) if not done) * len(plan.terms)
+            > _LARGEST
+        ):
+            message = (
+                f"the pod's node rules are too large to repeat for the {len(plan.terms)} terms of profile {profile}"
+            )
+            raise Conflict((*parent, key), message)
         terms: list[Json] = []
         for term, done in zip(own, settled, strict=True):
             terms += [term] if done else [_joined(term, other) for other in plan.terms]
@@ -81,7 +91,7 @@ def _is_settled(term: Json, at: tuple[str | int, ...], plan: Plan, seen_before: 
         return True
     labels, names = parse_node_term(term, at)
     # An empty term matches no node, and would begin to match if anything were added to it.
-    return not (labels or names) or (seen_before and plan.vouches_for(labels))
+    return not (labels or names) or (seen_before and len(labels) <= MAX_RULES and plan.vouches_for(labels))
 
 
 def _joined(term: Json, other: Json) -> Json:

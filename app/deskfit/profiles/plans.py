@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.fleet import Fleet
@@ -45,6 +45,12 @@ class Plan:
     preferred_near: list[Json]
     # Whether a term is one that this profile gave under another state of the fleet.
     vouches_for: Callable[[Selector], bool]
+
+
+class _Supply(NamedTuple):
+    device: Device
+    tainted: bool
+    nodes: int
 
 
 def _remember(store: dict[Any, Any], key: object, make: Callable[[], _Value]) -> _Value:
@@ -138,20 +144,19 @@ class Planner:
         def repels(taint: Taint) -> bool:
             return taint.blocks and not taint.passing and not tolerated(taint, tolerations)
 
-        found: dict[tuple[bool, float, str], int] = {}
+        ranks = []
         for name in self._survey.resources:
-            if naming.vendor_of(name) == gpu.vendor and not resource_objection(gpu, name):
-                for device, tainted, nodes in self._supply(spec, gpu, name, repels):
-                    if nodes and objection(gpu, device) is None:
-                        key = (tainted, (device.size or 0) if gpu.sharing == "mig" else 0, name)
-                        found[key] = found.get(key, 0) + nodes
-        best = min(found, key=lambda key: (*key[:2], -found[key], key[2]), default=None)
-        return best[2] if best else DEFAULT_RESOURCE[gpu.vendor]
+            if naming.vendor_of(name) != gpu.vendor or resource_objection(gpu, name):
+                continue
+            supply = [each for each in self._supply(spec, gpu, name, repels) if each.nodes]
+            supply = [each for each in supply if objection(gpu, each.device) is None]
+            if usable := [each for each in supply if not each.tainted] or supply:
+                size = min(each.device.size or 0 for each in usable) if gpu.sharing == "mig" else 0
+                ranks.append((usable[0].tainted, size, -sum(each.nodes for each in usable), name))
+        return min(ranks)[-1] if ranks else DEFAULT_RESOURCE[gpu.vendor]
 
-    def _supply(
-        self, spec: ProfileSpec, gpu: Gpu, name: str, repels: Callable[[Taint], bool]
-    ) -> Iterator[tuple[Device, bool, int]]:
-        """Devices on the nodes and pools that meet the rest of the profile: whether tainted, and how many nodes."""
+    def _supply(self, spec: ProfileSpec, gpu: Gpu, name: str, repels: Callable[[Taint], bool]) -> Iterator[_Supply]:
+        """The devices on the nodes and pools that meet the rest of the profile."""
         survey, nodes, rules = self._survey, self._fleet.nodes, _node_rules(spec)
         needs = {**network_resources(spec), name: gpu.count}
         # Beside a renamed resource, the plain one is the cards that are not shared, whatever the labels say.
@@ -163,18 +168,15 @@ class Planner:
             tainted |= nodes.taints[taint]
         for kind in survey.kinds:
             if bits := kind.nodes & allowed:
-                yield self._device(kind.signature, name), False, (bits & ~tainted).bit_count()
-                yield self._device(kind.signature, name), True, (bits & tainted).bit_count()
+                device = self._device(kind.signature, name)
+                yield _Supply(device, False, (bits & ~tainted).bit_count())
+                yield _Supply(device, True, (bits & tainted).bit_count())
         for signature, pool, resources in survey.prospects:
             wanted = needs if pool.allocatable else {name: gpu.count}
             enough = all(resources.get(resource, 0) >= count for resource, count in wanted.items())
             if enough and all(pool.could_have(key, each) for key, each in by_key(rules).items()):
-                room = (pool.max_nodes or 0) - nodes.matching(pool.members).bit_count()
-                yield (
-                    self._device(signature, name),
-                    any(map(repels, pool.taints)),
-                    max(room, 0 if pool.max_nodes else 1),
-                )
+                room = max(pool.max_nodes - nodes.matching(pool.members).bit_count(), 0) if pool.max_nodes else 1
+                yield _Supply(self._device(signature, name), any(map(repels, pool.taints)), room)
 
     def _excluded(self, gpu: Gpu, resource: str) -> list[tuple[str, Bits]]:
         survey = self._survey

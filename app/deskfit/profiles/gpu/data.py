@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal
 
 from deskfit.model.fields import Json
@@ -69,5 +69,5 @@ def snake_keys(entry: Json) -> Json:
 def shipped(name: str) -> Any:
     import yaml
 
-    text = files("deskfit.profiles").joinpath("data", f"{name}.yaml").read_bytes()
+    text = (Path(__file__).parent.parent / "data" / f"{name}.yaml").read_bytes()
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))

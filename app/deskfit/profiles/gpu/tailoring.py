@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from deskfit.profiles.hardware import Hardware
     from deskfit.profiles.schema import Gpu
 
-_MOST_SPELLINGS = 1024
+_MOST_SPELLINGS = 64  # each costs a reading, on a request's path
 
 
 class Tailor:
@@ -28,6 +28,7 @@ class Tailor:
     def __init__(self, hardware: Hardware, gpu: Gpu, resource: str) -> None:
         self._hardware, self._gpu, self._resource = hardware, gpu, resource
         self._plain = catalogue_terms(hardware, gpu, resource)
+        self._all_guards = guards(hardware, gpu, resource)
         self._model_keys = [scheme.model for scheme in hardware.schemes]
         self._driver_keys = [key for scheme in hardware.marking for key in scheme.driver]
 
@@ -63,11 +64,11 @@ class Tailor:
 
     def _guards(self, pins: Labels) -> Selector:
         """A pinned label needs no guard, and would contradict one where two schemes disagree."""
-        return tuple(rule for rule in guards(self._hardware, self._gpu, self._resource) if rule.key not in pins)
+        return tuple(rule for rule in self._all_guards if rule.key not in pins)
 
     def _essentials(self, labels: Labels) -> Labels:
         """The fewest labels that still show the device to be good enough, and to be no guard's business."""
-        needed = {rule.key for rule in self._guards({}) if not rule.accepts(labels.get(rule.key))}
+        needed = {rule.key for rule in self._all_guards if not rule.accepts(labels.get(rule.key))}
         for key in sorted(labels, key=lambda key: key in self._model_keys):
             fewer = {name: value for name, value in labels.items() if name != key}
             if key not in needed and self.accepts(fewer):

@@ -74,6 +74,8 @@ def guesses(hardware: Hardware, scheme: Scheme, gpu: Gpu, models: list[str]) -> 
     """Likely values for the models that the catalogue lacks. The names of slices and vGPUs cannot be guessed."""
     unknown = [model for model in models if not hardware.catalogue.named(model)] if scheme.model else []
     names = [value for model in unknown for value in scheme.guesses(model)]
+    # A name with its maker's prefix was probably copied from a label.
+    names += [model for model in unknown if naming.without_maker(model) != model]
     return list(filter(is_label_value, with_suffixes(scheme, names, gpu.sharing)))
 
 
