@@ -83,7 +83,7 @@ class Source:
             if looks_like_template(text) and not text.lstrip().startswith("#"):
                 return self.error(number, UNRENDERED)
         if "JSON" not in cause:
-            for number in (line, line - 1):
+            for number in (line, line - 1, line - 2):
                 for pattern, reason in _LIKELY_REASONS:
                     if re.match(pattern, self.line(number)):
                         return self.error(number, reason)
