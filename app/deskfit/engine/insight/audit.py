@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from deskfit.engine.admission import profile_named_by
 from deskfit.engine.engine import Engine
 from deskfit.engine.evaluation import evaluate
-from deskfit.engine.insight.drift import drift
+from deskfit.engine.insight.drift import drift, knows_profiles
 from deskfit.engine.insight.flaws import Flaw, Herds, flaw
 from deskfit.engine.insight.sharing import sharing
 from deskfit.engine.surroundings import may_grow_unseen
@@ -60,6 +61,8 @@ def _on_untainted_gpu_nodes(engine: Engine, herds: Herds) -> Iterator[Flaw]:
 def _next_rollout(engine: Engine, workload: Workload) -> Iterator[Flaw]:
     """From where the pods are now, to a template of the same shape under today's profile."""
     if not workload.strategy or not workload.replicas or workload.strategy.partition >= workload.replicas:
+        return
+    if profile_named_by(workload.manifest) and not knows_profiles(engine):
         return
     context = engine.context()
     result = evaluate(context, workload)

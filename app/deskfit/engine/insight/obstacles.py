@@ -133,7 +133,7 @@ def _resources(survey: Survey, refusal: Refusal) -> Iterator[Obstacle]:
             yield Obstacle("have no pod slot left", bits)
         else:
             holders = _holders(survey, name, bits) if state == "free" else ()
-            yield Obstacle(f"{predicate}; the pod needs {format_units(name, amount)}", bits, holders)
+            yield Obstacle(f"{predicate}, against a request of {format_units(name, amount)}", bits, holders)
 
 
 def _holders(survey: Survey, resource: str, among: Bits) -> tuple[str, ...]:
@@ -147,10 +147,9 @@ def _holders(survey: Survey, resource: str, among: Bits) -> tuple[str, ...]:
 
 def _volumes(survey: Survey, refusal: Refusal) -> Iterator[Obstacle]:
     nodes, ties = survey.world.fleet.nodes, survey.ties
+    places = ties.places
     if refusal.filter == "VolumeZone":
         places = {claim: (NodeTerm(rules),) for claim, rules in ties.zones.items()}
-    else:
-        places = ties.places
     for claim, terms in places.items():
         needs = listed((str(rule) for term in terms for rule in term.labels + term.names), 2)
         yield Obstacle(f"are out of reach of claim {claim}, which needs {needs}", ~nodes.matching_any(terms))

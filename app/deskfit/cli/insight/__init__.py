@@ -1,0 +1,1 @@
+"""What explain, capacity and audit share, and how each of them prints."""

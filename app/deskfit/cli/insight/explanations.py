@@ -1,0 +1,122 @@
+"""An explanation as text and as JSON."""
+
+from collections.abc import Callable, Iterator
+
+from deskfit.cli.formats.text import VERDICT_COLOURS
+from deskfit.cli.insight.findings import finding_lines
+from deskfit.cli.report import Entry
+from deskfit.cli.terminal import counted, printable
+from deskfit.engine.insight.attempt import Attempt, Candidate, Detail
+from deskfit.engine.insight.explanation import Explanation
+from deskfit.model.fields import Json
+from deskfit.model.findings import Judgement, Severity
+
+Paint = Callable[[str, str], str]
+
+_MOST_NAMES = 3
+_MOST_RANKED = 10
+_PREFERENCES = {
+    "TaintToleration": "taints",
+    "NodeAffinity": "node affinity",
+    "PodTopologySpread": "spread",
+    "InterPodAffinity": "other pods",
+}
+
+
+def to_json(found: Explanation) -> Json:
+    return {
+        **found.judgement.to_json(),
+        "node": found.node,
+        "owner": found.owner.to_json() if found.owner else None,
+        "attempt": _attempt_json(found, found.attempt) if found.attempt else None,
+    }
+
+
+def _attempt_json(found: Explanation, attempt: Attempt) -> Json:
+    return {
+        "pod": found.pod,
+        "replica": found.replica,
+        "held": list(found.held),
+        "message": attempt.message,
+        "reasons": [{**one._asdict(), "details": _details_json(one.details)} for one in attempt.reasons],
+        "nearestMisses": [{"node": one.node, "details": _details_json(one.details)} for one in attempt.misses],
+        "ranking": [one._asdict() for one in attempt.ranking],
+    }
+
+
+def _details_json(details: list[Detail]) -> list[Json]:
+    return [detail._asdict() for detail in details]
+
+
+def lines(found: Explanation, paint: Paint) -> Iterator[str]:
+    judgement = found.judgement
+    if found.node:
+        yield printable(f"Pod {judgement.namespace}/{judgement.name} already has a node: {found.node}")
+        return
+    yield _heading(judgement, paint)
+    if found.attempt:
+        yield from _attempt(found, found.attempt, paint)
+    # An owned Pod cannot be edited, so its workload's findings are the ones to act on.
+    if found.owner and any(finding.severity is not Severity.NOTE for finding in found.owner.findings):
+        judgement = found.owner
+        yield from ("", f"Its {_heading(judgement, paint)}")
+    elif judgement.findings:
+        yield from ("", paint("Findings", "bold"))
+    for finding in judgement.findings:
+        yield from finding_lines(finding, paint)
+
+
+def _heading(judgement: Judgement, paint: Paint) -> str:
+    title = printable(f"{judgement.kind} {judgement.namespace}/{judgement.name}")
+    outcome = judgement.verdict.value if judgement.kind == "Pod" else Entry(title, "", None, [], judgement).outcome
+    return f"{paint(title, 'bold')}: {paint(outcome, VERDICT_COLOURS.get(judgement.verdict, 'yellow'))}"
+
+
+def _attempt(found: Explanation, attempt: Attempt, paint: Paint) -> Iterator[str]:
+    yield from (f"  held back: {printable(reason)}" for reason in found.held)
+    passing = f"{len(attempt.ranking):,} of {counted(attempt.nodes, 'node')} can take it"
+    yield from ("", paint(printable(f"{_who(found)}: {passing}"), "bold"))
+    width = max((len(f"{len(reason.nodes):,}") for reason in attempt.reasons), default=0)
+    for reason in attempt.reasons:
+        names = paint(printable(f"({_few(reason.nodes)})"), "dim")
+        yield f"  {len(reason.nodes):>{width},} {printable(reason.reason)} {names}"
+        yield from (f"{' ' * (width + 5)}{_detail(detail)}" for detail in reason.details)
+    if attempt.misses:
+        yield from ("", paint("Nearest misses", "bold"))
+    width = max((len(printable(miss.node)) for miss in attempt.misses), default=0)
+    for miss in attempt.misses:
+        for index, detail in enumerate(miss.details):
+            yield f"  {'' if index else printable(miss.node):<{width}}  {_detail(detail)}"
+    if attempt.ranking:
+        yield from _ranking(attempt.ranking, paint)
+
+
+def _who(found: Explanation) -> str:
+    if found.judgement.kind == "Pod":
+        return "This pod"
+    if found.pod:
+        return f"Pending pod {found.pod}"
+    return f"Replica {found.replica} of {found.judgement.replicas}" if found.replica else "Each node's own pod"
+
+
+def _detail(detail: Detail) -> str:
+    return printable(f"{detail.message}; in the way: {_few(detail.pods)}" if detail.pods else detail.message)
+
+
+def _few(names: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
+
+
+def _ranking(ranking: list[Candidate], paint: Paint) -> Iterator[str]:
+    shown = ranking[:_MOST_RANKED]
+    if ranking[0].score == ranking[-1].score:
+        yield from ("", paint("Nodes that can take it, with no preference between them", "bold"))
+        yield f"  {printable(', '.join(candidate.node for candidate in shown))}"
+    else:
+        yield from ("", paint("Nodes that can take it, by its preferences", "bold"))
+        width = max(len(printable(candidate.node)) for candidate in shown)
+        for node, score, scores in shown:
+            parts = ", ".join(f"{_PREFERENCES[plugin]} {part}" for plugin, part in scores.items())
+            yield f"  {printable(node):<{width}}  {score:>3}  {paint(parts, 'dim')}"
+    if len(ranking) > len(shown):
+        yield f"  and {len(ranking) - len(shown):,} more"
