@@ -144,21 +144,29 @@ class Trial:
                     return count
                 quiet = time.monotonic() - since
                 if quiet > (QUIET if is_expected(count) else PATIENCE):
-                    if retried or not waiting:
+                    if retried or not (waiting or "quota" in self.scenario.features):
                         return count
-                    # The scheduler may not look at a refused pod again for five minutes, even if it now fits.
                     self._renew(waiting)
+                    self._wake_controllers()
                     since, retried = time.monotonic(), True
             if time.monotonic() - since > 120:
                 raise TimeoutError("the pods do not settle")
             time.sleep(0.1)
 
     def _renew(self, pods):
+        """The scheduler may not look at a refused pod again for five minutes, even if it now fits."""
         for pod in pods:
             with suppress(Refused):
                 self.plane.delete("Pod", pod["metadata"]["name"], self.namespace)
-        if self.kind == "Pod":
+        if self.kind == "Pod" and pods:
             self.plane.create(self.applied)
+
+    def _wake_controllers(self):
+        """One whose pod a quota has refused backs off for minutes, even if the quota now has room."""
+        kind = "ReplicaSet" if self.kind == "Deployment" else self.kind
+        for owner in self.plane.list(kind, self.namespace) if kind != "Pod" else ():
+            touched = {"metadata": {"annotations": {"woken": str(time.monotonic())}}}
+            self.plane.patch(kind, owner["metadata"]["name"], touched, self.namespace)
 
     def _build(self):
         for obj in self.scenario.cluster:

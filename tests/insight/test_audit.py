@@ -29,7 +29,7 @@ BY_PROFILE = whole_card(ha={"level": "zone", "groupBy": "profile"})
 SOFT = {"podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term(ZONE)}]}}
 SHARED, OUTSIDE = "replicas-share-domain", "node-outside-profile"
 T4 = l4("15360", "Tesla-T4")
-STARTING = node("starting", "a", 0, labels={"feature.node.kubernetes.io/pci-10de.present": "true"})
+STARTING = node("starting", "a", 0, labels={"nvidia.com/gpu.present": "true"})
 AUTOSCALER = thing("ConfigMap", "cluster-autoscaler-status", namespace="kube-system")
 RELABELLED = desktop("x", "a1", whole_card("old"))
 RELABELLED["metadata"]["labels"] = {LABEL: "cad"}
@@ -87,7 +87,9 @@ CASES = {
     "an older profile": ([PLAIN, desktop("x", "a1", REQUIRED)], ["warning outdated-profile Pod/x"]),
     "a deleted profile": ([PLAIN, desktop("x", "a1", whole_card("old"))], ["error unknown-profile Pod/x"]),
     "profiles that are not in the view": ([desktop("x", "a1", PLAIN)], []),
-    "an untainted GPU node": ([card("open", taints=()), running("x", "open", 0)], ["warning untainted-gpu-node Node/open"]),
+    "an untainted GPU node": (
+        [card("open", taints=()), running("x", "open", 0)], ["warning untainted-gpu-node Node/open"],
+    ),
     "only a passing taint": (
         [card("open", taints=["node.kubernetes.io/not-ready"]), running("x", "open", 0)],
         ["warning untainted-gpu-node Node/open"],
@@ -106,7 +108,9 @@ CASES = {
         [*full(**rolling(unavailable=1)), node("cpu2", "b", 0, cordoned=True)],
         ["warning rollout-stuck Deployment/desk"],
     ),
-    "an autoscaler may add the node": ([*full(**rolling(unavailable=1)), node("cpu2", "b", 0, cordoned=True), AUTOSCALER], []),
+    "an autoscaler may add the node": (
+        [*full(**rolling(unavailable=1)), node("cpu2", "b", 0, cordoned=True), AUTOSCALER], [],
+    ),
     "a workload whose profile is not in the view": (
         [*desks(PLAIN, "a1")[1:], workload(gpus=0, labels={LABEL: "cad"})], [],
     ),
@@ -120,7 +124,7 @@ def test_findings(objects, expected):
 
 
 def test_every_rule_is_in_the_catalogue_and_the_manual():
-    manual = (ROOT / "docs" / "operators.md").read_text()
+    manual = (ROOT / "docs" / "rules.md").read_text()
     for rule in {line.split()[1] for _, expected in CASES.values() for line in expected}:
         assert rule in RULES and f"`{rule}`" in manual
 

@@ -11,7 +11,7 @@ FLEET = [card("a1", "a", 4), card("a2", "a", 2), card("b1", "b", 1), card("c1", 
 PLAIN = whole_card()
 APART = whole_card(ha={"level": "zone", "groupBy": "profile"})
 BALANCED = whole_card(ha={"level": "zone", "mode": "balanced", "groupBy": "profile"})
-NEAR = whole_card(near=[{"matchLabels": {"app": "other"}, "level": "zone"}])
+NEAR = whole_card(near=[{"matchLabels": {"app": "other"}, "level": "zone", "mode": "required"}])
 ELSEWHERE = whole_card(namespaceSelector={"matchLabels": {"team": "cad"}})
 
 

@@ -20,7 +20,7 @@ PROFILES = {
     "vgpu": {"gpu": {"sharing": "vgpu", "minMemory": "4Gi"}},
     "one-a-host": {"gpu": {}, "ha": {"level": "host", "groupBy": "profile"}},
     "balanced": {"gpu": SLICED, "ha": {"level": "zone", "mode": "balanced", "groupBy": "profile"}},
-    "near": {"gpu": {}, "near": [{"matchLabels": {"app": "busy-0"}, "level": "zone"}]},
+    "near": {"gpu": {}, "near": [{"matchLabels": {"app": "busy-0"}, "level": "zone", "mode": "required"}]},
 }
 BUSY = {
     "whole-l4-1": {GPU: "3"},

@@ -22,7 +22,7 @@ from tests.support.engine import (
     thing,
     workload,
     zones,
-)  # fmt: skip
+)
 from tests.support.files import EXAMPLES, ON_FLEET, SPREAD, run, write
 from tests.support.insight import LABEL, as_json, card, desktop, on_cluster, whole_card
 
@@ -41,17 +41,27 @@ def attempt_of(cluster, manifest):
         pytest.param([node("n", cordoned=True)], workload(), "1 is cordoned", (), id="cordon"),
         pytest.param([node("n", taints=["lab"])], workload(), "1 has the taint lab:NoSchedule", (), id="taint"),
         pytest.param(
-            TWO_ZONES, workload(nodeSelector={ZONE: "c"}), f"2 do not meet {ZONE} In [c] (found: a, b)", (), id="selector"
+            TWO_ZONES,
+            workload(nodeSelector={ZONE: "c"}),
+            f"2 do not meet {ZONE} In [c] (found: a, b)",
+            (),
+            id="selector",
         ),
         pytest.param(
             [node("n", "a")],
-            workload(affinity=requiring([(ZONE, "In", "b"), ("rack", "Exists")], [(ZONE, "Exists"), ("ssd", "Exists")])),
+            workload(
+                affinity=requiring([(ZONE, "In", "b"), ("rack", "Exists")], [(ZONE, "Exists"), ("ssd", "Exists")])
+            ),
             "1 does not meet ssd Exists (no such label), nor any other term",
             (),
             id="the nearest of several terms",
         ),
         pytest.param(
-            [node("n"), whole_card()], workload(labels={LABEL: "cad"}), "1 has a GPU", (), id="profile"
+            [node("n"), whole_card()],
+            workload(labels={LABEL: "cad"}),
+            "1 has no label that tells the GPU memory",
+            (),
+            id="profile",
         ),
         pytest.param(
             [node("n"), running("vnc", "n", containers=PORT, namespace="lab")],
@@ -61,7 +71,9 @@ def attempt_of(cluster, manifest):
             id="host port",
         ),
         pytest.param([node("n", gpus=0)], workload(), f"1 offers no {GPU}", (), id="no such resource"),
-        pytest.param([node("n")], workload(gpus=2), f"1 has 1 {GPU} allocatable, against a request of 2", (), id="small"),
+        pytest.param(
+            [node("n")], workload(gpus=2), f"1 has 1 {GPU} allocatable, against a request of 2", (), id="small"
+        ),
         pytest.param(
             [node("n", gpus=3), running("a", "n"), running("big", "n", 2), running("idle", "n", 0)],
             workload(),
@@ -88,7 +100,11 @@ def attempt_of(cluster, manifest):
             id="skew",
         ),
         pytest.param(
-            TWO_ZONES, workload(affinity=near(ZONE, "db")), "namespace default that matches app In [db]", (), id="affinity"
+            TWO_ZONES,
+            workload(affinity=near(ZONE, "db")),
+            "namespace default that matches app In [db]",
+            (),
+            id="affinity",
         ),
         pytest.param(
             [*TWO_ZONES, running("x", "n0"), running("y", "n1")],
@@ -105,7 +121,7 @@ def attempt_of(cluster, manifest):
             id="another pod's anti-affinity",
         ),
     ],
-)  # fmt: skip
+)
 def test_what_is_in_the_way_is_named(cluster, manifest, message, pods):
     found = attempt_of(cluster, manifest)
     [detail] = found.reasons[-1].details

@@ -115,5 +115,5 @@ def _explain(error: Exception) -> str:
 
 def _drop_output() -> None:
     """Python flushes standard output once more as it exits, and would print that failure too."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if (original := sys.__stdout__) and original is sys.stdout:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), original.fileno())
