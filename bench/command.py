@@ -1,5 +1,6 @@
 """`deskfit check`, timed as a whole process."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -16,7 +17,8 @@ from bench.report import target
 from testbed.server import DESKFIT
 
 _ROOT = Path(__file__).parents[1]
-_RUNS = 30
+_RUNS = 60
+_IMPORTS = "import pydantic, typer, yaml, numpy"
 
 
 def _timed(*command: str | Path) -> tuple[float, float]:
@@ -30,6 +32,7 @@ def _timed(*command: str | Path) -> tuple[float, float]:
 
 def run(nodes: int) -> None:
     print("\ndeskfit check, whole process")
+    compileall.compile_dir(_ROOT / "app", quiet=1)  # as pip does; a checkout may have no bytecode
     check = [DESKFIT, "check", "examples/bad/too-few-domains.yaml", "--profiles", "policies/cad.yaml"]
     with tempfile.TemporaryDirectory(prefix="deskfit-bench-") as name:
         folder = Path(name)
@@ -37,14 +40,15 @@ def run(nodes: int) -> None:
         del plain["spec"]["template"]["metadata"]["labels"]["deskfit.io/profile"]
         (folder / "plain.yaml").write_text(yaml.safe_dump(plain))
         commands = {
-            "imports alone": [sys.executable, "-c", "import pydantic, typer, yaml, numpy"],
+            "imports alone": [sys.executable, "-c", _IMPORTS],
+            "imports and one model": [sys.executable, "-c", f"{_IMPORTS}\nclass One(pydantic.BaseModel): field: int"],
             "a file with no profile": [DESKFIT, "check", folder / "plain.yaml", "--cluster", "examples/fleet.yaml"],
             "a denied file with its profile": [*check, "--cluster", "examples/fleet.yaml"],
         }
         rounds = [[_timed(*command)[0] for command in commands.values()] for _ in range(_RUNS + 1)][1:]
         medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-        print(f"  imports alone: {medians[0] * 1000:.0f} ms")
-        for what, median in list(zip(commands, medians, strict=True))[1:]:
+        print(f"  imports alone: {medians[0] * 1000:.0f} ms; with one pydantic model: {medians[1] * 1000:.0f} ms")
+        for what, median in list(zip(commands, medians, strict=True))[2:]:
             target(f"{what}, {median * 1000:.0f} ms, over the imports", median / medians[0], at_most=1.5)
         _many_workloads(folder, nodes)
 

@@ -95,10 +95,10 @@ def _churn(stage: Stage) -> None:
     _show(f"with {(stage.control() - sent) / (time.monotonic() - started):.0f} pod changes a second", busy)
     for name in names:
         target(f"{name}, against quiet", busy[name].median / quiet[name].median, at_most=1.5)
-    # Then as fast as they are taken, until every pod has been replaced twice.
+    # Then as fast as they are taken, until every pod has been replaced three times.
     pods, sizes = int(metric(stage.server, 'view_objects{kind="Pod"}')), [memory(stage.server)]
     end = time.monotonic() + _LONGEST_DISTURBANCE
-    for _ in range(2):
+    for _ in range(3):
         sent = stage.control(rate=10**6)
         while stage.control() < sent + 2 * pods and time.monotonic() < end:
             time.sleep(0.5)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from deskfit.fleet.bits import slots
 from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.selectors import Requirement, matches
-from tests.support.engine import GPU, apart, engine_of, l4, near, node, running, spread, workload
+from tests.support.engine import GPU, apart, engine_of, l4, near, node, replica, running, spread, workload
 
 RACK = "example.org/rack"
 NAMES = st.sampled_from([f"n{index}" for index in range(12)])
@@ -110,6 +110,15 @@ def test_selecting_pods_equals_a_scan(events, selector, namespaces):
         if matches(selector, pod.labels) and pod.namespace in (namespaces or [pod.namespace])
     }
     assert {pod[:2] for pod in pods.each(pods.selected(selector, namespaces).tolist())} == scanned
+
+
+def test_a_replica_that_arrives_much_later_shares_its_siblings_equal_parts():
+    first, later = (replica(name, "n0", gpus) for name, gpus in (("first", 1), ("later", 2)))
+    strangers = [running(f"p{index}", "n0", labels={"app": str(index)}) for index in range(5000)]
+    pods = engine_of(first, *strangers, later).fleet.pods
+    first, later = pods.get("default", "first"), pods.get("default", "later")
+    assert later.labels is first.labels and later.owner is first.owner
+    assert (later.name, later.requests[GPU], first.requests[GPU]) == ("later", 2, 1)
 
 
 @settings(max_examples=30)

@@ -89,6 +89,8 @@ def _tune_for_a_short_run() -> None:
     atexit.register(gc.freeze)
     # numpy would start a thread for each core, for linear algebra that deskfit never does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pydantic would read the metadata of every installed package, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
 
 
 def _run(arguments: list[str]) -> None:

@@ -1,17 +1,17 @@
 """Sets of nodes as integers: bit n stands for the node in slot n."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-
-Bits = int
-Mask = NDArray[np.bool_]
-Column = NDArray[np.int64]
 
 _Key = TypeVar("_Key")
 _Item = TypeVar("_Item", bound=np.generic)
+_Array = np.ndarray[tuple[Any, ...], np.dtype[_Item]]  # numpy.typing's NDArray, without that slow import
+
+Bits = int
+Mask = _Array[np.bool_]
+Column = _Array[np.int64]
 
 
 def to_mask(bits: Bits, size: int) -> Mask:
@@ -39,7 +39,7 @@ def toggle(index: dict[_Key, Bits], key: _Key, bit: Bits) -> None:
         del index[key]
 
 
-def grown(array: NDArray[_Item], size: int, fill: int = 0) -> NDArray[_Item]:
+def grown(array: _Array[_Item], size: int, fill: int = 0) -> _Array[_Item]:
     larger = np.full(size, fill, array.dtype)
     larger[: len(array)] = array
     return larger

@@ -53,6 +53,7 @@ class PodIndex:
     def put(self, pod: RunningPod) -> None:
         if self.get(pod.namespace, pod.name) == pod:
             return
+        pod = self._sharing_with_sibling(pod)
         self.remove(pod.namespace, pod.name)
         slot = self._free.pop() if self._free else self._new_slot()
         if pod.namespace not in self.slot_of:
@@ -79,6 +80,14 @@ class PodIndex:
         self.node_of[slot] = UNBOUND
         self._namespace_of[slot] = 0
         self._free.append(slot)
+
+    def _sharing_with_sibling(self, pod: RunningPod) -> RunningPod:
+        """A list brings replicas in a row, and parsing shares their equal parts. A watch brings them hours apart."""
+        siblings = self._owned.get((pod.namespace, pod.owner))
+        sibling = self.records[next(reversed(siblings))] if siblings else None
+        if sibling is None or sibling.labels is pod.labels:
+            return pod
+        return RunningPod._make([old if old == new else new for old, new in zip(sibling, pod, strict=True)])
 
     def _new_slot(self) -> int:
         self.records.append(None)

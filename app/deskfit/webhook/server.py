@@ -1,6 +1,5 @@
 """uvicorn, set up for an API server as its client."""
 
-import gc
 import logging
 import os
 import signal
@@ -21,8 +20,6 @@ _KEEP_ALIVE_SECONDS = 120
 _LAST_ANSWERS_SECONDS = 10
 # How long the event loop waits, each time, for a thread that is computing. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0002
-# Above what a page and a full queue of raw objects hold, so that they are freed before a collection has to look.
-_GC_THRESHOLDS = (50_000, 1, 50)
 
 
 class _Server(uvicorn.Server):
@@ -66,7 +63,6 @@ def run(service: Service, listener: socket.socket, shutdown_delay: int) -> None:
         date_header=False,
     )
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(*_GC_THRESHOLDS)
     host, port = listener.getsockname()[:2]
     log.info("serving", extra={"fields": {"host": host, "port": port, "version": __version__}})
     _Server(config, service).run([listener])

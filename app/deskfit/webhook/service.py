@@ -1,7 +1,6 @@
 """The running webhook: its parts put together, and what they need doing in the background."""
 
 import asyncio
-import gc
 import logging
 import threading
 import time
@@ -19,6 +18,7 @@ from deskfit.sources.live.gate import Gate
 from deskfit.sources.live.kinds import INJECTION_KINDS
 from deskfit.sources.live.lookups import Lookups
 from deskfit.sources.live.vanished import NodeRecord
+from deskfit.webhook import garbage
 from deskfit.webhook.certificates.keeper import CertificateKeeper
 from deskfit.webhook.certificates.reload import ReloadingContext
 from deskfit.webhook.inputs import InputFiles
@@ -74,16 +74,18 @@ class Service:
     @asynccontextmanager
     async def running(self, _app: object) -> AsyncIterator[None]:
         self._gate.open()
-        _freeze_survivors()
+        garbage.freeze_survivors()
         threading.Thread(target=self._poll_certificate, name="certificate", daemon=True).start()
         threading.Thread(target=self._poll_files, name="files", daemon=True).start()
         if self._keeper:
             threading.Thread(target=self._keeper.run, args=[self._stop], name="keeper", daemon=True).start()
         syncing = asyncio.create_task(self._sync(self._live)) if self._live else None
+        collecting = asyncio.create_task(garbage.collect_in_small_steps())
         try:
             yield
         finally:
             self._stop.set()
+            collecting.cancel()
             if syncing:
                 syncing.cancel()
 
@@ -95,9 +97,9 @@ class Service:
                 self._can_inject_since = time.monotonic()
             if live.view.changes - frozen_at > _CHANGES_PER_FREEZE:
                 frozen_at = live.view.changes
-                _freeze_survivors()
+                garbage.freeze_survivors()
             await asyncio.sleep(0.05)
-        _freeze_survivors()
+        garbage.freeze_survivors()
         self._synced = True
 
     def _poll_certificate(self) -> None:
@@ -118,8 +120,7 @@ class Service:
             self._live.view.adopt(engine)
         else:
             self.reviewer.engine = engine
-            gc.unfreeze()  # or the old engine, if it holds a cycle, would stay for ever
-            _freeze_survivors()
+            garbage.start_afresh()
 
     def _failures(self) -> dict[str, int]:
         keeping = self._keeper.failures if self._keeper else 0
@@ -145,9 +146,3 @@ class Service:
             yield gauge("view_age_seconds", "Time since the view was last current", (), {(): live.view.age})
             yield gauge("view_unreadable", "1 for a kind that cannot be listed", ("kind",), unreadable)
             yield counter("view_lists", "Whole lists read", ("kind",), lists)
-
-
-def _freeze_survivors() -> None:
-    """A collection stops every request for as long as it takes, so the view is kept out of all later ones."""
-    gc.collect()
-    gc.freeze()
