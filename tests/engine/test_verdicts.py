@@ -77,6 +77,27 @@ CASES = {
         None,
     ),
     "a lasting taint stays": ([node("n", taints=["dedicated"])], workload(), "impossible", 0, "untolerated-taint"),
+    "a node with no GPU does not hide the taint": (
+        [node("cpu", gpus=0), node("n", taints=[GPU])],
+        workload(),
+        "impossible",
+        0,
+        "untolerated-taint",
+    ),
+    "nor does one that is too small": (
+        [node("small"), node("n", gpus=2, taints=["dedicated"])],
+        workload(gpus=2),
+        "impossible",
+        0,
+        "untolerated-taint",
+    ),
+    "nor does it hide a volume's zone": (
+        [node("cpu", "a", 0), node("n", "b"), *bound_claim("home", ZONE, "a")],
+        workload(volumes=mounting("home")),
+        "impossible",
+        0,
+        "volume-conflict",
+    ),
     "a cordoned zone comes back": (
         [*zones("ab"), node("n", "c", cordoned=True)],
         workload(3, affinity=apart(ZONE)),
@@ -416,3 +437,11 @@ def large():
 def test_common_rules_are_decided_on_a_large_fleet(large, replicas, spec, verdict, rollout):
     judgement = large.judge(workload(replicas, **spec))
     assert (judgement.verdict, judgement.rollout) == (verdict, rollout)
+
+
+def test_a_daemon_sets_fix_brings_the_profiles_toleration_into_the_template():
+    engine = engine_of(node("n", labels=l4(), taints=[GPU]), node("cpu", gpus=0), profile(gpu={"minMemory": "24Gi"}))
+    manifest = workload(kind="DaemonSet", labels=CAD)
+    judgement = engine.judge(manifest)
+    assert [fix.summary for fix in judgement.findings[0].fixes] == ["limit the template to the profile's nodes"]
+    assert_fixes_work(engine, manifest, judgement)

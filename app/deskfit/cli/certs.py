@@ -25,7 +25,7 @@ def certs(
     days: Annotated[int, typer.Option(min=1, max=36500, help="How long the set is valid.")] = 365,
     force: Annotated[bool, typer.Option("--force", help="Replace a set that is already there.")] = False,
 ) -> None:
-    """Make a CA and a server certificate for `deskfit serve --cert-dir`."""
+    """Make a CA and a certificate for serve --cert-dir."""
     from deskfit.webhook.certificates.local import AUTHORITIES, CERTIFICATE, KEY, write_local_set
 
     hosts = hosts or _LOOPBACK

@@ -62,24 +62,8 @@ class Company:
         pod, workload = self._subjects[index].pod, self._subjects[index].workload
         records = self._engine.fleet.nodes.records
         homes = [node.name for slot in np.repeat(np.arange(len(placed)), placed) if (node := records[slot])]
-        return [
-            RunningPod(
-                namespace=pod.namespace,
-                name=f"{workload.kind} {workload.name} {number}",
-                node=home,
-                owner=Owner(workload.kind, workload.name),
-                labels=pod.labels,
-                requests=pod.requests,
-                limits=pod.limits,
-                ports=pod.ports,
-                anti_affinity=pod.anti_affinity,
-                claims=pod.claims,
-                priority=pod.priority,
-                terminating=False,
-                applied="",
-            )
-            for number, home in enumerate(homes)
-        ]
+        owner = Owner(workload.kind, workload.name)
+        return [pod.on_node(home, f"{owner.kind} {owner.name} {number}", owner) for number, home in enumerate(homes)]
 
     @contextmanager
     def _placing(self) -> Iterator[list[RunningPod]]:

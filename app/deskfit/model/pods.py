@@ -17,6 +17,7 @@ from deskfit.model.fields import (
 )
 from deskfit.model.names import PREFERRED, REQUIRED
 from deskfit.model.resources import Port, usage
+from deskfit.model.running import Owner, RunningPod
 from deskfit.model.selectors import NodeTerm, Selector, equalities, get_node_terms, matches, parse_node_term
 from deskfit.model.storage import claim_names
 from deskfit.model.taints import Toleration, get_tolerations
@@ -54,6 +55,24 @@ class PodShape:
     @property
     def hard_spreads(self) -> list[Spread]:
         return [spread for spread in self.spreads if spread.hard]
+
+    def on_node(self, node: str, name: str, owner: Owner) -> RunningPod:
+        """As its neighbours would see it there."""
+        return RunningPod(
+            namespace=self.namespace,
+            name=name,
+            node=node,
+            owner=owner,
+            labels=self.labels,
+            requests=self.requests,
+            limits=self.limits,
+            ports=self.ports,
+            anti_affinity=self.anti_affinity,
+            claims=self.claims,
+            priority=self.priority,
+            terminating=False,
+            applied="",
+        )
 
     def allows_node(self, name: str, labels: Labels) -> bool:
         """Whether one node meets the node selector and the required node affinity."""

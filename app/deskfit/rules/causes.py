@@ -53,6 +53,9 @@ def _stages(assessment: Assessment, survey: Survey) -> Iterator[tuple[str, Probl
     one_each = assessment.subject.workload.like == "DaemonSet"
     plenty = 1 if one_each else UNLIMITED
     left: Bits = assessment.among
+    # Nodes that are too small anyway must not hide the taint, volume or cordon that closes those which would do.
+    if not one_each and left & survey.attracted & (large := _large_enough(survey)):
+        left &= large
     for rule, passing in (
         ("no-eligible-node", survey.attracted),
         ("untolerated-taint", ~survey.tainted),
@@ -81,6 +84,13 @@ def _stages(assessment: Assessment, survey: Survey) -> Iterator[tuple[str, Probl
         yield "spread-unsatisfiable", Problem(room * mask(left), whole.apart, whole.even)
     if whole.together:
         yield "affinity-unsatisfied", whole._replace(room=room * mask(left))
+
+
+def _large_enough(survey: Survey) -> Bits:
+    nodes, large = survey.world.fleet.nodes, -1
+    for name, amount in demands(survey.pod.requests).items():
+        large &= (from_mask(nodes.potential[name] >= amount) if name in nodes.potential else 0) | nodes.awaiting(name)
+    return large
 
 
 def _no_node(case: Case, survey: Survey, _: Problem) -> Cause:

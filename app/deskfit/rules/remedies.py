@@ -30,9 +30,7 @@ def remedies(case: Case, assessment: Assessment, rule: str) -> Iterator[Fix]:
     if rule == "no-eligible-node":
         yield from _respell(case, assessment)
     if rule in ("no-eligible-node", "insufficient-resources") and workload.like == "DaemonSet" and case.profile:
-        terms = value_at(case.subject.spec, ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"))
-        if terms:
-            yield case.setting("limit the template to the profile's nodes", case.terms_path, terms)
+        yield from _follow_profile(case)
     yield from _tolerate(case, assessment)
     yield from _loosen_spreads(case)
     if rule in ("too-few-domains", "blocked-by-pods", "order-dependent"):
@@ -40,6 +38,23 @@ def remedies(case: Case, assessment: Assessment, rule: str) -> Iterator[Fix]:
     if rule in ("affinity-unsatisfied", "order-dependent"):
         yield from _widen_affinity(case)
         yield from _loosen_terms(case, "podAffinity", "pod affinity")
+
+
+def _follow_profile(case: Case) -> Iterator[Fix]:
+    """A DaemonSet's controller picks nodes by the template alone, so the injected rules have to stand there."""
+    terms = value_at(case.subject.spec, ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"))
+    if not terms:
+        return
+    patch = [set_at(case.manifest, case.terms_path, terms)]
+    own = value_at(case.manifest, case.at("tolerations")) or []
+    injected = [
+        toleration
+        for toleration in case.subject.spec.get("tolerations") or ()
+        if toleration not in own and not (toleration.get("key") or "").startswith("node.kubernetes.io/")
+    ]
+    if injected:
+        patch.append(set_at(case.manifest, case.at("tolerations"), own + injected))
+    yield Fix("limit the template to the profile's nodes", patch)
 
 
 def toleration_for(case: Case, taint: Taint) -> Fix:

@@ -68,20 +68,5 @@ def _run(problem: Problem, wanted: int, cost: Column) -> Column:
 
 
 def _stand_in(assessment: Assessment, number: int, node: str) -> RunningPod:
-    pod = assessment.pod
     name = f"{assessment.subject.workload.name} (replica {number})"  # no real pod's name has a space
-    return RunningPod(
-        namespace=pod.namespace,
-        name=name,
-        node=node,
-        owner=Owner("Pod", name),
-        labels=pod.labels,
-        requests=pod.requests,
-        limits=pod.limits,
-        ports=pod.ports,
-        anti_affinity=pod.anti_affinity,
-        claims=pod.claims,
-        priority=pod.priority,
-        terminating=False,
-        applied="",
-    )
+    return assessment.pod.on_node(node, name, Owner("Pod", name))
