@@ -187,6 +187,7 @@ class ControlPlane(Rest):
             f"--kube-api-burst={CLIENT_QPS}",
             f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",  # else it makes a folder under /usr
             "--pvclaimbinder-sync-period=1s",
+            "--resource-quota-sync-period=5s",  # a count that missed a new pod would stand for five minutes
             "--controllers=" + ",".join(f"{name}-controller" for name in CONTROLLERS),
         )
 

@@ -157,6 +157,8 @@ class Trial:
         """The scheduler may not look at a refused pod again for five minutes, even if it now fits."""
         for pod in pods:
             with suppress(Refused):
+                if self.kind == "Job":  # or the pod counts as failed, and the Job backs off
+                    self.plane.patch("Pod", pod["metadata"]["name"], {"metadata": {"finalizers": None}}, self.namespace)
                 self.plane.delete("Pod", pod["metadata"]["name"], self.namespace)
         if self.kind == "Pod" and pods:
             self.plane.create(self.applied)

@@ -83,7 +83,9 @@ def test_rollouts_end_as_claimed(scenarios):
             engine.put(_replica(first, old, number, oracle.nodes[index].name))
         endings = oracle.endings(old, shape(second, "new"), [start], *pace)
         for budget in (Budget(), Budget(0)):
-            assert agrees(engine.judge(second, old=first, budget=budget).rollout, endings), scenario.namespace
+            judgement = engine.judge(second, old=first, budget=budget)
+            assert agrees(judgement.rollout, endings), scenario.namespace
+            assert "completes" not in endings or judgement.placed.at_most == workload.replicas, scenario.namespace
 
 
 def _replica(workload, pod, number, node):

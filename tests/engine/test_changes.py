@@ -195,3 +195,33 @@ def test_workloads_that_fit_only_one_by_one_get_a_warning(objects, others, warne
     assert {result.verdict for result in results} == {"fits"}
     assert any("not-together" in rules_of(result) for result in results) == warned
     assert sorted(engine.names("Pod")) == before
+
+
+def spread_out(replicas=3, gpus=1, **more):
+    return workload(replicas, gpus, topologySpreadConstraints=[spread()], **more)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "old", "new", "verdict"),
+    [
+        pytest.param((1, 2, 6), spread_out(), spread_out(gpus=2), "may-fit", id="raises the minimum"),
+        pytest.param((1, 1, 1), workload(3), workload(3, affinity=near(ZONE, "desk")), "may-fit", id="attracts"),
+        pytest.param(
+            (1, 2, 6),
+            spread_out(),
+            spread_out(gpus=2, outer={"strategy": {"type": "Recreate"}}),
+            "impossible",
+            id="not under Recreate",
+        ),
+        pytest.param(
+            (1, 4, 4), spread_out(), spread_out(6, hostname="new"), "impossible", id="not from a place that is needed"
+        ),
+    ],
+)
+def test_an_update_is_not_denied_if_an_old_pod_can_help_it_through(gpus, old, new, verdict):
+    cluster = [*hosts(*gpus), *(replica(f"old{index}", f"n{index}") for index in range(3))]
+    assert engine_of(*hosts(*gpus)).judge(new).verdict == "impossible"
+    judgement = engine_of(*cluster).judge(new, old=old)
+    assert judgement.verdict == verdict
+    assert bool(judgement.having("error")) == (verdict == "impossible")
+    assert ("order-dependent" in rules_of(judgement)) == (verdict == "may-fit")

@@ -57,7 +57,8 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
         subject = (
             _with_device_tolerations(subject) if context.settings.extended_resource_toleration == "present" else subject
         )
-        assessment = Assessment(world, subject, context.budget, tuple(running) if scaled else ())
+        outgoing = tuple(running) if not same_template and _replaces_one_by_one(workload) else ()
+        assessment = Assessment(world, subject, context.budget, tuple(running) if scaled else (), outgoing)
     injected = workload.like == "Pod" and APPLIED_ANNOTATION in (prepared.before["metadata"].get("annotations") or ())
     case = Case(subject, context.hardware, prepared.profile, assessment, injected)
     replicas = assessment.wanted if assessment else workload.replicas
@@ -83,6 +84,10 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
             context, result, assessment, None if same_template else old, [] if same_template else list(running.values())
         )
     return result
+
+
+def _replaces_one_by_one(workload: Workload) -> bool:
+    return workload.like in ("Deployment", "StatefulSet") and not (workload.strategy and workload.strategy.recreate)
 
 
 def _unknown(result: Evaluation, why: list[Finding]) -> Evaluation:

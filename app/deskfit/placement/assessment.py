@@ -25,10 +25,15 @@ _STEPS_PER_RULE = 120
 
 
 class Assessment:
-    """`world.without` holds the workload's own pods. Of those, the `kept` stay where they are, as in a scale-up."""
+    """`world.without` holds the workload's own pods.
 
-    def __init__(self, world: World, subject: Subject, budget: Budget, kept: tuple[int, ...] = ()) -> None:
-        self.world, self.subject, self.budget = world, subject, budget
+    Of those, the `kept` stay where they are, as in a scale-up, and the `outgoing` are replaced one by one.
+    """
+
+    def __init__(
+        self, world: World, subject: Subject, budget: Budget, kept: tuple[int, ...] = (), outgoing: tuple[int, ...] = ()
+    ) -> None:
+        self.world, self.subject, self.budget, self._outgoing = world, subject, budget, outgoing
         fleet, workload = world.fleet, subject.workload
         self.pod, self.wanted, self.among = subject.pod, workload.replicas, -1
         if workload.like == "DaemonSet":
@@ -114,6 +119,23 @@ class Assessment:
         return pod.preempts and not pod.node_name and any(p < pod.priority for p in self.world.fleet.pods.priorities)
 
     @lazy
+    def helpers(self) -> tuple[int, ...]:
+        """The outgoing pods that could attract new ones, or raise a spread's minimum, before they go."""
+        pod, pods, problem = self.pod, self.world.fleet.pods, self.problem
+        if not self._outgoing or not (pod.affinity or pod.hard_spreads):
+            return ()
+        if pod.affinity or problem.apart or self.ordinals or len(pod.hard_spreads) > 1:
+            return self._outgoing
+        # One that holds a place which a new pod could take does no more for a single spread than that pod would.
+        homes = pods.node_of[list(self._outgoing)]
+        refilled = np.bincount(homes)[homes] <= problem.room[homes]
+        return tuple(
+            slot
+            for slot, old, same_place in zip(self._outgoing, pods.each(self._outgoing), refilled, strict=True)
+            if not same_place or any(old.requests.get(name, 0) < amount for name, amount in pod.requests.items())
+        )
+
+    @lazy
     def scoring_fails(self) -> bool:
         return breaks_scoring(self.pod) and int(self.problem.open_rows().sum()) > 1
 
@@ -151,8 +173,9 @@ class Assessment:
     @lazy
     def placed(self) -> Bounds:
         least, most = self.on_nodes
-        if most < self.wanted and self.can_evict:
-            most = max(most, self.most_in(replace(self.world, evict_below=self.pod.priority)))
+        if most < self.wanted and (self.can_evict or self.helpers):
+            evict_below = self.pod.priority if self.can_evict else None
+            most = max(most, self.most_in(replace(self.world, evict_below=evict_below, lingering=self.helpers)))
         # A shared claim is bound near its first pod, and scoring may fail as soon as a second node opens.
         if self.ties.unsettled or (breaks_scoring(self.pod) and np.count_nonzero(self.problem.room) > 1):
             least = min(least, 1)
@@ -165,7 +188,7 @@ class Assessment:
 
     @lazy
     def best(self) -> Survey:
-        return self.survey(self.world.at_best())
+        return self.survey(replace(self.world.at_best(), lingering=self.helpers))
 
     @lazy
     def ever_on_known_nodes(self) -> int:

@@ -21,6 +21,7 @@ class World:
     fleet: Fleet
     without: Collection[int] = ()  # pods that do not count: the workload's own
     passing_taints: tuple[str, ...] = ()  # keys, besides the well-known ones
+    lingering: Collection[int] = ()  # those of `without` that may stay for as long as they help
     nodes_recover: bool = False  # cordons and passing taints lift, drivers start, vanished nodes return
     others_leave: bool = False  # any pod but the `staying` may leave
     staying: Collection[int] = ()
@@ -51,6 +52,7 @@ class World:
         index, nodes = self.fleet.pods, self.fleet.nodes
         homes = index.node_of[pods]
         pods = pods[(homes >= 0) & nodes.mask(nodes.present)[homes]]
+        lingering = pods[np.isin(pods, as_column(self.lingering))] if self.lingering else NOTHING
         if self.without:
             pods = pods[~np.isin(pods, self._without)]
         if self.others_leave:
@@ -58,8 +60,8 @@ class World:
         elif self.evict_below is not None:
             sure = index.priority[pods] >= self.evict_below
         else:
-            return pods, NOTHING
-        return pods[sure], pods[~sure]
+            return pods, lingering
+        return pods[sure], np.concatenate([pods[~sure], lingering])
 
     def around(self, pods: Column, key: str) -> Bits:
         """The nodes that share a domain with one of these pods."""

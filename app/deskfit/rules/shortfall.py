@@ -83,6 +83,10 @@ def _not_yet(case: Case, assessment: Assessment, ever: int) -> Cause:
 
 
 def _depends(case: Case, assessment: Assessment) -> Cause:
+    helped = replace(assessment.world, lingering=assessment.helpers)
+    if helped.lingering and assessment.on_nodes.at_most < assessment.wanted == assessment.most_in(helped):
+        detail = "the rest fit only while old pods count for a spread or an affinity; replaced later, they may not"
+        return Cause("order-dependent", count_path(case), [detail], [])
     if assessment.on_nodes.at_most < assessment.wanted or assessment.claims_in_use:
         detail = "the rest need room that pods of a lower priority hold, and eviction may not free it"
         return Cause("needs-preemption", count_path(case), [detail], [])
