@@ -65,3 +65,9 @@ def _many_workloads(folder: Path, nodes: int) -> None:
         seconds, peak = _timed(DESKFIT, "check", manifests, "--cluster", cluster)
         size = cluster.stat().st_size >> 20
         print(f"  {count} workloads on {nodes} nodes ({size} MiB of JSON): {seconds:.1f} s, {peak:.0f} MiB at the peak")
+    profiles = folder / "profiles.yaml"
+    profiles.write_text(yaml.safe_dump_all(fleet.profiles()))
+    manifests.write_text(yaml.safe_dump(reviews.deployment(9)))
+    for command in (["explain", manifests], ["capacity", "--html", folder / "page.html"], ["audit"]):
+        seconds, peak = _timed(DESKFIT, *command, "--profiles", profiles, "--cluster", cluster)
+        print(f"  {command[0]} on the same fleet: {seconds:.1f} s, {peak:.0f} MiB at the peak")

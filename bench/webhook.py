@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -73,7 +74,8 @@ def _at_full_size(stage: Stage, quiet: dict[str, Summary], resident: float) -> N
     _many_clients(stage)
     _hard_case(stage)
     _relist(stage)
-    print(f"  peak memory over the whole run: {memory(stage.server, 'VmHWM'):.0f} MiB")
+    print(f"  peak memory so far: {memory(stage.server, 'VmHWM'):.0f} MiB")
+    _largest_reviews(stage)
 
 
 def _replicas(stage: Stage) -> None:
@@ -143,3 +145,14 @@ def _relist(stage: Stage) -> None:
         others = _meanwhile(stage, lambda before=before: metric(stage.server, lists) > before, name, obj)
         print(f"  during a relist of {time.monotonic() - started:.0f} s, {name}: {others}")
         await_view(stage.server)
+
+
+def _largest_reviews(stage: Stage) -> None:
+    obj = reviews.deployment(0)
+    obj["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": f"A{n}", "value": "x"} for n in range(250_000)]
+    body = reviews.review(obj)
+    with ThreadPoolExecutor(12) as pool:
+        answers = pool.map(lambda _: stage.server.http.post("/validate", content=body, timeout=60), range(12))
+        statuses = dict(Counter(answer.status_code for answer in answers))
+    peak = memory(stage.server, "VmHWM")
+    print(f"  12 reviews of {len(body) / 2**20:.1f} MiB at once: statuses {statuses}, {peak:.0f} MiB at the peak")

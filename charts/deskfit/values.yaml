@@ -42,10 +42,11 @@ hostNetwork: false
 # How long a stopping replica keeps answering, while its address leaves the Service.
 shutdownDelaySeconds: 5
 
-# Memory grows with the number of nodes and pods. There is no CPU limit, as throttling would delay admissions.
+# The request holds 5,000 nodes and 150,000 pods, and the limit a burst of the largest reviews on top of them; see
+# docs/performance.md. There is no CPU limit, as throttling would delay admissions.
 resources:
-  requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 2Gi}
+  requests: {cpu: 100m, memory: 320Mi}
+  limits: {memory: 1280Mi}
 
 priorityClassName: ""
 nodeSelector: {}
