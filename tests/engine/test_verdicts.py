@@ -445,3 +445,17 @@ def test_a_daemon_sets_fix_brings_the_profiles_toleration_into_the_template():
     judgement = engine.judge(manifest)
     assert [fix.summary for fix in judgement.findings[0].fixes] == ["limit the template to the profile's nodes"]
     assert_fixes_work(engine, manifest, judgement)
+
+
+@pytest.mark.parametrize(
+    ("namespace", "gpus", "hard", "most"),
+    [
+        pytest.param("default", 2, "2", 2, id="the victim's quota is freed"),
+        pytest.param("lab", 2, "1", 1, id="but only in its own namespace"),
+        pytest.param("default", 3, "2", 1, id="nobody is evicted for quota alone"),
+        pytest.param("default", 1, "1", 0, id="nor by a pod that is never created"),
+    ],
+)
+def test_an_eviction_frees_quota(namespace, gpus, hard, most):
+    engine = engine_of(node("n", gpus=gpus), running("low", "n", namespace=namespace), quota({"pods": hard}), URGENT)
+    assert engine.judge(workload(2, priorityClassName="urgent")).placed.at_most == most

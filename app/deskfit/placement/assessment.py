@@ -158,6 +158,16 @@ class Assessment:
         return min([UNLIMITED, *exclusive, *(allowance.now for allowance in self.allowances)])
 
     @lazy
+    def admitted_after_evictions(self) -> int:
+        """A pod of the same namespace that is evicted for room gives its quota back too."""
+        if not self.allowances or not self.admitted_now or not self.can_evict:
+            return self.admitted_now
+        pods = self.world.fleet.pods
+        others = set(pods.slot_of.get(self.pod.namespace, {}).values()).difference(self.world.without)
+        victims = [pod for pod in pods.each(others) if pod.node and pod.priority < self.pod.priority]
+        return min(self.admitted_ever, *(allowance.without(victims).now for allowance in self.allowances))
+
+    @lazy
     def admitted_ever(self) -> int:
         if self.scoring_fails:
             return 0
@@ -181,10 +191,12 @@ class Assessment:
             least = min(least, 1)
         if self.claims_in_use:
             least = 0
-        limit = max(self.admitted_now, len(self.kept))
+        limit = highest = max(self.admitted_now, len(self.kept))
+        if limit < most and least < self.wanted:
+            highest = max(limit, self.admitted_after_evictions)
         if limit < self.wanted and self._any_may_come_first and (least < self.wanted or self.problem.even):
             least = 0  # the pods that use up the quota can be the very ones that get no node
-        return Bounds(max(min(least, limit), len(self.kept)), min(most, limit))
+        return Bounds(max(min(least, limit), len(self.kept)), min(most, highest))
 
     @lazy
     def best(self) -> Survey:

@@ -1,6 +1,6 @@
 """How many pods the namespace's ResourceQuotas admit. They count the pod as injected, GPU included."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from deskfit.model.fields import Json
@@ -30,6 +30,10 @@ class Allowance(NamedTuple):
     @property
     def ever(self) -> int:
         return self.hard // self.each
+
+    def without(self, pods: Iterable[RunningPod]) -> "Allowance":
+        """Once these other pods have left."""
+        return self._replace(others=max(0, self.others - _used(self.key, pods)))
 
 
 def charge(key: str, requests: dict[str, int], limits: dict[str, int]) -> int:
@@ -83,7 +87,7 @@ def allowances(world: World, pod: PodShape, spec: Json) -> list[Allowance]:
     return found
 
 
-def _used(key: str, pods: Iterator[RunningPod]) -> int:
+def _used(key: str, pods: Iterable[RunningPod]) -> int:
     return sum(charge(key, pod.requests, pod.limits) for pod in pods)
 
 

@@ -91,7 +91,8 @@ def _within_quota(new: Assessment, update: Update, earlier: Assessment | None, r
         ends = {0, staying - old, min(staying, update.to_replace - 1), update.to_replace - 1}
         states = [(added, min(old, max(0, staying - added))) for added in ends if added < update.to_replace]
         if any(added * allowance.each + left * min(taken) > spare for added, left in states):
-            if running or not earlier or earlier.placed.at_least >= staying:
+            all_there = running or not earlier or earlier.placed.at_least >= staying
+            if all_there and new.admitted_after_evictions == new.admitted_now:
                 return Rollout.STUCK
             result = Rollout.UNCERTAIN
         elif any(added * allowance.each + left * max(taken) > spare for added, left in states):

@@ -87,7 +87,7 @@ def _depends(case: Case, assessment: Assessment) -> Cause:
     if helped.lingering and assessment.on_nodes.at_most < assessment.wanted == assessment.most_in(helped):
         detail = "the rest fit only while old pods count for a spread or an affinity; replaced later, they may not"
         return Cause("order-dependent", count_path(case), [detail], [])
-    if assessment.on_nodes.at_most < assessment.wanted or assessment.claims_in_use:
+    if min(assessment.on_nodes.at_most, assessment.admitted_now) < assessment.wanted or assessment.claims_in_use:
         detail = "the rest need room that pods of a lower priority hold, and eviction may not free it"
         return Cause("needs-preemption", count_path(case), [detail], [])
     if assessment.on_nodes.at_least == assessment.wanted and assessment.ties.unsettled:
