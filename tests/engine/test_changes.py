@@ -70,6 +70,11 @@ ROLLOUTS = {
     ),
     "a DaemonSet replaces in place": (hosts(1, 2), workload(kind="DaemonSet"), "completes"),
     "or beside the old pod": (hosts(1, 2), workload(kind="DaemonSet", outer=SURGING), "stuck"),
+    "where a spread with minDomains may refuse it": (
+        hosts(2, 2),
+        workload(kind="DaemonSet", outer=SURGING, topologySpreadConstraints=[spread(minDomains=2)]),
+        "uncertain",
+    ),
 }
 
 

@@ -286,6 +286,20 @@ CASES = {
         2,
         "no-eligible-node",
     ),
+    "a DaemonSet's spread sees one node, so it is never skewed": (
+        [*zones("aab", gpus=2), running("p", "n0", labels={"app": "desk"})],
+        workload(kind="DaemonSet", topologySpreadConstraints=[spread()]),
+        "fits",
+        3,
+        None,
+    ),
+    "but with minDomains it counts the pods on that node": (
+        [*zones("aab", gpus=2), running("p", "n0", labels={"app": "desk"})],
+        workload(kind="DaemonSet", topologySpreadConstraints=[spread(minDomains=2)]),
+        "waits",
+        2,
+        "spread-unsatisfiable",
+    ),
     "a DaemonSet's pods are never scored": (
         zones(),
         workload(kind="DaemonSet", affinity=preferring(("memory", "Gt", "16GB"))),

@@ -39,6 +39,7 @@ class Spread(NamedTuple):
     hard: bool
     honours_affinity: bool
     honours_taints: bool
+    node_by_node: bool = False  # it sees no node but the one that is being tried
 
     def counts(self, labels: Labels) -> bool:
         """Unlike in an affinity term, the empty selector counts nothing."""

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.nodes import NodeIndex
+from deskfit.model.affinity import Spread
 from deskfit.model.pods import PodShape
 from deskfit.placement.node_rules import attracted, untolerated
 from deskfit.placement.survey import union
@@ -15,9 +16,12 @@ def wanted_nodes(nodes: NodeIndex, template: PodShape) -> Bits:
 
 
 def pinned(pod: PodShape) -> PodShape:
-    """Each pod's node affinity names its node, so a spread that honours it sees one domain and only needs its key.
+    """Each pod's node affinity names its node. With one node to choose from, preferences are never read."""
+    return replace(pod, spreads=tuple(map(_on_one_node, pod.spreads)), preferred_nodes=())
 
-    With one node to choose from, preferences are never read.
-    """
-    spreads = [spread._replace(selector=None) if spread.honours_affinity else spread for spread in pod.spreads]
-    return replace(pod, spreads=tuple(spreads), preferred_nodes=())
+
+def _on_one_node(spread: Spread) -> Spread:
+    """One domain is never skewed, so only its key is needed, unless minDomains holds the minimum at 0."""
+    if not spread.honours_affinity:
+        return spread
+    return spread._replace(node_by_node=True) if spread.min_domains > 1 else spread._replace(selector=None)

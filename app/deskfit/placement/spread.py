@@ -80,6 +80,11 @@ def _tally(world: World, pod: PodShape, constraint: Spread, possible: Bits, sure
         return np.bincount(among[pods.node_of[chosen[~pods.terminating[chosen]]]] + 1, minlength=size)[1:]
 
     there, maybe = world.split(pods.selected(constraint.selector or None, [pod.namespace]))
+    unlabelled = world.nodes & ~nodes.having.get(constraint.key, 0)
+    if constraint.node_by_node:
+        beside = np.bincount(pods.node_of[there[~pods.terminating[there]]], minlength=nodes.size)
+        crowded = from_mask(beside + constraint.counts(pod.labels) > constraint.max_skew)
+        return Spreading(constraint, unlabelled, crowded, 1, None)
     counts = per_domain(there, sure_codes)
     lift = per_domain(maybe, codes)
     if sure != possible:
@@ -87,7 +92,6 @@ def _tally(world: World, pod: PodShape, constraint: Spread, possible: Bits, sure
     if world.targets_arrive and pod.affinity and _counts_targets(pod, constraint):
         binding = np.zeros_like(binding)
     rule = Even(constraint.key, codes, constraint.max_skew, counts, lift, binding, count < constraint.min_domains)
-    unlabelled = world.nodes & ~nodes.having.get(constraint.key, 0)
     if constraint.counts(pod.labels):
         return Spreading(constraint, unlabelled, 0, count, rule)
     skewed = np.append(counts - rule.minimum() > constraint.max_skew, False)[domains.codes]

@@ -66,7 +66,7 @@ def _on_every_node(new: Assessment, old: revisions.Predecessors) -> Rollout:
     if repelled or (room[shared] < 1).any():
         return Rollout.STUCK if old.alike and not new.can_evict else Rollout.UNCERTAIN
     exact = new.placed.at_least == new.wanted and not new.problem.even and new.admitted_now > new.wanted
-    return Rollout.COMPLETES if exact else Rollout.UNCERTAIN
+    return Rollout.COMPLETES if exact and old.modelled else Rollout.UNCERTAIN
 
 
 def _within_quota(new: Assessment, update: Update, earlier: Assessment | None, running: list[RunningPod]) -> Rollout:
