@@ -12,15 +12,15 @@ from deskfit.model.fields import InvalidObject, Json, each_map, get_labels, get_
 from deskfit.model.names import REVISION_HASH, TEMPLATE_HASH
 from deskfit.model.policies import PriorityClass
 from deskfit.model.quantity import format_units, to_units
+from deskfit.model.taints import BUILT_IN_PREFIX
 from deskfit.model.workloads import Workload
 
-_PREFIX = "node.kubernetes.io/"
 _GRACE = [
-    {"key": _PREFIX + key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+    {"key": BUILT_IN_PREFIX + key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
     for key in ("not-ready", "unreachable")
 ]
 _DAEMON_TOLERATIONS = [
-    {"key": _PREFIX + key, "operator": "Exists", "effect": effect}
+    {"key": BUILT_IN_PREFIX + key, "operator": "Exists", "effect": effect}
     for effect, keys in (
         ("NoExecute", ("not-ready", "unreachable")),
         ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable")),

@@ -147,6 +147,9 @@ class PodIndex:
     def each(self, slots: Iterable[int] | None = None) -> Iterator[RunningPod]:
         return filter(None, self.records if slots is None else map(self.records.__getitem__, slots))
 
+    def in_namespace(self, namespace: str) -> Collection[int]:
+        return self.slot_of.get(namespace, {}).values()
+
     def owned_by(self, namespace: str, owner: Owner) -> Collection[int]:
         return self._owned.get((namespace, owner), ())
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from deskfit.model.fields import InvalidObject, Json, Path, each_map, get_choice, get_str
 
+BUILT_IN_PREFIX = "node.kubernetes.io/"  # Kubernetes sets these taints, and adds tolerations of them to pods
 _EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 # A node with one of these may be gone soon.
 _LEAVING = frozenset(

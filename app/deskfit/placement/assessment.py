@@ -6,6 +6,7 @@ import numpy as np
 
 from deskfit.fleet.bits import Bits
 from deskfit.model.findings import Bounds
+from deskfit.model.running import RunningPod
 from deskfit.placement import daemons, growth, quota
 from deskfit.placement.budget import Budget
 from deskfit.placement.counting import at_most, count, count_batches
@@ -139,14 +140,18 @@ class Assessment:
     def scoring_fails(self) -> bool:
         return breaks_scoring(self.pod) and int(self.problem.open_rows().sum()) > 1
 
+    def _namespace_mates(self) -> list[RunningPod]:
+        """The namespace's pods that have a node, but for the workload's own."""
+        pods = self.world.fleet.pods
+        others = set(pods.in_namespace(self.pod.namespace)).difference(self.world.without)
+        return [pod for pod in pods.each(others) if pod.node]
+
     @lazy
     def claims_in_use(self) -> list[str]:
         """Claims for one pod that another pod holds."""
         if not self.ties.exclusive:
             return []
-        pods = self.world.fleet.pods
-        others = set(pods.slot_of.get(self.pod.namespace, {}).values()).difference(self.world.without)
-        held = {claim for pod in pods.each(others) if pod.node for claim in pod.claims}
+        held = {claim for pod in self._namespace_mates() for claim in pod.claims}
         return [claim for claim in self.ties.exclusive if claim in held]
 
     @lazy
@@ -162,9 +167,7 @@ class Assessment:
         """A pod of the same namespace that is evicted for room gives its quota back too."""
         if not self.allowances or not self.admitted_now or not self.can_evict:
             return self.admitted_now
-        pods = self.world.fleet.pods
-        others = set(pods.slot_of.get(self.pod.namespace, {}).values()).difference(self.world.without)
-        victims = [pod for pod in pods.each(others) if pod.node and pod.priority < self.pod.priority]
+        victims = [pod for pod in self._namespace_mates() if pod.priority < self.pod.priority]
         return min(self.admitted_ever, *(allowance.without(victims).now for allowance in self.allowances))
 
     @lazy

@@ -82,7 +82,7 @@ def allowances(world: World, pod: PodShape, spec: Json) -> list[Allowance]:
                 if quota.used is not None and key in quota.used:
                     used = quota.used[key]
                 else:
-                    used = 0 if quota.scopes else _used(key, pods.each(pods.slot_of.get(pod.namespace, {}).values()))
+                    used = 0 if quota.scopes else _used(key, pods.each(pods.in_namespace(pod.namespace)))
                 found.append(Allowance(name, key, hard, each, max(0, used - own), own))
     return found
 

@@ -65,6 +65,12 @@ def _may_go(world: World) -> Bits:
 
 def _tally(world: World, pod: PodShape, constraint: Spread, possible: Bits, sure: Bits) -> Spreading:
     nodes, pods = world.fleet.nodes, world.fleet.pods
+    there, maybe = world.split(pods.selected(constraint.selector or None, [pod.namespace]))
+    unlabelled = world.nodes & ~nodes.having.get(constraint.key, 0)
+    if constraint.node_by_node:
+        beside = np.bincount(pods.node_of[there[~pods.terminating[there]]], minlength=nodes.size)
+        crowded = from_mask(beside + constraint.counts(pod.labels) > constraint.max_skew)
+        return Spreading(constraint, unlabelled, crowded, 1, None)
     domains = nodes.domains(constraint.key)
     size = len(domains.names) + 1  # the last entry collects the nodes that do not count
     codes = np.where(nodes.mask(possible), domains.codes, -1)
@@ -79,12 +85,6 @@ def _tally(world: World, pod: PodShape, constraint: Spread, possible: Bits, sure
             return np.zeros(size - 1, np.int64)
         return np.bincount(among[pods.node_of[chosen[~pods.terminating[chosen]]]] + 1, minlength=size)[1:]
 
-    there, maybe = world.split(pods.selected(constraint.selector or None, [pod.namespace]))
-    unlabelled = world.nodes & ~nodes.having.get(constraint.key, 0)
-    if constraint.node_by_node:
-        beside = np.bincount(pods.node_of[there[~pods.terminating[there]]], minlength=nodes.size)
-        crowded = from_mask(beside + constraint.counts(pod.labels) > constraint.max_skew)
-        return Spreading(constraint, unlabelled, crowded, 1, None)
     counts = per_domain(there, sure_codes)
     lift = per_domain(maybe, codes)
     if sure != possible:

@@ -6,7 +6,7 @@ from deskfit.model.affinity import Spread
 from deskfit.model.fields import dotted
 from deskfit.model.findings import Fix
 from deskfit.model.names import HOSTNAME, PREFERRED, PROFILE_LABEL, REQUIRED
-from deskfit.model.taints import Taint
+from deskfit.model.taints import BUILT_IN_PREFIX, Taint
 from deskfit.placement.assessment import Assessment
 from deskfit.rules.case import Case
 from deskfit.rules.patches import append_at, remove_at, set_at, value_at
@@ -50,7 +50,7 @@ def _follow_profile(case: Case) -> Iterator[Fix]:
     injected = [
         toleration
         for toleration in case.subject.spec.get("tolerations") or ()
-        if toleration not in own and not (toleration.get("key") or "").startswith("node.kubernetes.io/")
+        if toleration not in own and not (toleration.get("key") or "").startswith(BUILT_IN_PREFIX)
     ]
     if injected:
         patch.append(set_at(case.manifest, case.at("tolerations"), own + injected))

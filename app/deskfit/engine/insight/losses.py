@@ -44,7 +44,7 @@ class Losses:
         pods = seating.world.fleet.pods
         running = seating.world.split(seating.desktops)[0]
         running = running[~pods.terminating[running]]
-        at_home = np.isin(running, list(pods.slot_of.get(seating.pod.namespace, {}).values()))
+        at_home = np.isin(running, list(pods.in_namespace(seating.pod.namespace)))
         self._running = np.bincount(pods.node_of[running], minlength=self._nodes.size)
         self._charged = np.bincount(pods.node_of[running[at_home]], minlength=self._nodes.size)
         self._at_stake, self._size = now.room + self._running, emptied.room
