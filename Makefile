@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 # KUBERNETES=1.30.3 runs every control plane at that version.
 export DESKFIT_KUBERNETES := $(or $(KUBERNETES),$(DESKFIT_KUBERNETES))
 
-.PHONY: help install test lint demo image bench differential histories rushes lock schemas
+.PHONY: help install test lint demo image bench differential histories rushes compare lock schemas
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -40,6 +40,9 @@ histories: $(INSTALLED) ## Play CASES random histories through the real webhook 
 
 rushes: $(INSTALLED) ## Compare plan with the real scheduler on CASES random rushes and drains, from SEED on
 	$(BIN)/python -m tests.differential.run_rushes --cases $(or $(CASES),200) --seed $(or $(SEED),0)
+
+compare: $(INSTALLED) ## Compare the commands' output with that of the commit BASE, on recorded cases and CASES seeds
+	$(BIN)/python -m tests.compare.run --base $(or $(BASE),HEAD) --seeds $(or $(CASES),200)
 
 schemas: $(INSTALLED) ## Write the CRDs and the editors' schemas from the models
 	$(BIN)/python schemas/generate.py
