@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from testbed.chart import ROOT
 from testbed.processes import Process, free_port
 from testbed.rest import Manifest

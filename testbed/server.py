@@ -12,7 +12,7 @@ from typing import Self
 
 import httpx
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from testbed import chart
 from testbed.control_plane import ControlPlane
 from testbed.processes import Process, free_port

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.2.0"
 __all__ = [
+    "Attempt",
     "AuditFinding",
     "AuditReport",
     "Bounds",
     "Capacity",
+    "CapacityReport",
     "CheckReport",
     "CheckResult",
     "ChoiceSeats",
@@ -41,6 +43,7 @@ __all__ = [
     "RuleId",
     "SeatKind",
     "Severity",
+    "Snapshot",
     "Undrainable",
     "Verdict",
     "Wanted",

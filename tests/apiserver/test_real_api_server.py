@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from deskfit.engine.preparation import prepare
+from deskfit.apiserver.preparation import prepare
 from deskfit.model.pods import parse_pod
 from deskfit.model.policies import ALLOWED_TOLERATIONS, DEFAULT_TOLERATIONS, NODE_SELECTOR
 from deskfit.model.workloads import parse_workload

@@ -12,7 +12,7 @@ from bench import heavy_objects as heavy
 from deskfit.model.fields import InvalidObject
 from deskfit.model.findings import Verdict
 from deskfit.model.names import HOSTNAME, PREFERRED, REQUIRED, ZONE
-from deskfit.placement.budget import QUICK_STEPS, Budget, OutOfBudget
+from deskfit.solver.budget import QUICK_STEPS, OutOfBudget, StepBudget
 from tests.bounded.measures import counted_lines, retained, size_of
 from tests.support.engine import engine_of, node, thing, workload
 
@@ -128,7 +128,7 @@ def test_a_watched_pod_costs_its_own_size_and_leaves_nothing(only_watched, pod):
 @example(heavy.terms_over_every_pod())
 def test_a_review_on_the_event_loop_costs_its_own_size_and_its_budget(engine, manifest):
     with counted_lines() as work, suppress(OutOfBudget, InvalidObject):
-        engine.judge(manifest, notes=False, budget=Budget(QUICK_STEPS, impatient=True))
+        engine.judge(manifest, notes=False, budget=StepBudget(QUICK_STEPS, impatient=True))
     assert work.lines < LINES_PER_VALUE * size_of(manifest) + LINES_PER_STEP * QUICK_STEPS
 
 
@@ -138,7 +138,7 @@ def test_a_review_on_the_event_loop_costs_its_own_size_and_its_budget(engine, ma
 def test_the_size_of_a_neighbours_terms_costs_other_tenants_nothing(engine, between):
     def lines():
         with counted_lines() as work, suppress(OutOfBudget):
-            engine.judge(workload(1, 0), notes=False, budget=Budget(QUICK_STEPS, impatient=True))
+            engine.judge(workload(1, 0), notes=False, budget=StepBudget(QUICK_STEPS, impatient=True))
         return work.lines
 
     alone = lines()
@@ -165,7 +165,7 @@ def test_a_long_list_of_namespaces_is_hashed_a_few_times_and_not_once_for_each()
 
 def test_repeating_a_requirement_does_not_repeat_its_work(engine):
     def charged(repeats):
-        steps, budget = [], Budget()
+        steps, budget = [], StepBudget()
         budget.charge = steps.append
         engine.judge(heavy.repeated_exists(repeats), notes=False, budget=budget)
         return sum(steps)
@@ -174,7 +174,7 @@ def test_repeating_a_requirement_does_not_repeat_its_work(engine):
 
 
 def test_selectors_past_the_budget_give_unknown_and_not_a_wrong_answer(engine):
-    assert engine.judge(heavy.terms_over_every_pod(), budget=Budget(QUICK_STEPS)).verdict is Verdict.UNKNOWN
+    assert engine.judge(heavy.terms_over_every_pod(), budget=StepBudget(QUICK_STEPS)).verdict is Verdict.UNKNOWN
 
 
 def test_no_cache_keeps_a_heavy_pod_that_has_gone():

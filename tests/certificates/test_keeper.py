@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from deskfit.sources.api import Api
+from deskfit.kube.client import Api
 from deskfit.webhook.certificates.keeper import CertificateKeeper
 from testbed import chart, wait_for
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from deskfit.webhook.certificates.reload import CertificateError, ReloadingContext
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from testbed import Refused, chart, wait_for
 from testbed.release import NAME, Release
 from tests.support.cluster import cpu_node, deployment, gpu_node, pod, profile

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from deskfit.webhook.certificates.reload import ReloadingContext
 from testbed import chart
 from testbed.server import registered

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from deskfit.engine.engine import Engine
+from deskfit.manifests.trim import trim
 from deskfit.model.pod_info import parse_pod_info
-from deskfit.sources.files.trim import trim
 from testbed import wait_for
 from testbed.chart import install_crds
 from tests.support.cluster import cpu_node, deployment, pod

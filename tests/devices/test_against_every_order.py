@@ -8,8 +8,8 @@ from itertools import combinations, permutations
 import pytest
 
 from deskfit.model.pods import parse_pod
-from deskfit.placement.filtering import FilterResults
-from deskfit.placement.scenario import Scenario
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
 from tests.devices.builders import (
     ATTRIBUTES,
     CLASSES,

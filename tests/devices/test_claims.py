@@ -5,9 +5,9 @@ import pytest
 from deskfit.model.fields import InvalidObject
 from deskfit.model.pod_info import Owner
 from deskfit.model.pods import parse_pod
-from deskfit.placement.budget import Budget
-from deskfit.placement.filtering import FilterResults
-from deskfit.placement.scenario import Scenario
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.budget import StepBudget
 from tests.devices.builders import (
     API,
     ATTRIBUTES,
@@ -325,7 +325,7 @@ def test_a_search_that_runs_out_of_steps_gives_wider_bounds():
     cards = [gpu(attributes={"index": {"int": index}}) for index in range(60)]
     requests = [asking(f"({ATTRIBUTES}.index * {n + 3}) % 61 < 40") for n in range(32)]
     engine = engine_of(*CLASSES, *machine("a", *cards), template(*requests))
-    assert outcome(engine.judge(desktops(kind="Pod"), budget=Budget(70_000))) == ("may-fit", (0, 1))
+    assert outcome(engine.judge(desktops(kind="Pod"), budget=StepBudget(70_000))) == ("may-fit", (0, 1))
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ import pytest
 import yaml
 
 from deskfit import Cluster
-from deskfit.model.devices.claims import parse_claim_template
-from deskfit.model.devices.slices import parse_slice
+from deskfit.model.device_claims import parse_claim_template
+from deskfit.model.device_slices import parse_slice
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.placement.devices.cel import Outcome, compiled
 from deskfit.profiles.claims import claim_template
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.hardware import Hardware
+from deskfit.scheduler.devices.cel import Match, compiled
 from tests.devices.builders import (
     CLASSES,
     FLEET,
@@ -63,8 +63,8 @@ def ranked(section, devices, driver="gpu.nvidia.com"):
     for name, device in zip(devices, parse_slice(resource_slice("n", devices.values(), driver)).devices, strict=True):
         for rank, alternative in enumerate(request):
             outcomes = {compiled(expression).evaluate(device) for expression in alternative.selectors}
-            assert Outcome.FAILS not in outcomes
-            if Outcome.NO not in outcomes:
+            assert Match.FAILS not in outcomes
+            if Match.NO not in outcomes:
                 found.setdefault(name, rank)
     return found
 

@@ -8,11 +8,11 @@ import json
 
 import pytest
 
-from deskfit.model.devices.claims import parse_claim_template
+from deskfit.kube.cache_lock import CacheLock
+from deskfit.kube.client import Api
+from deskfit.model.device_claims import parse_claim_template
 from deskfit.profiles.claims import claim_template
 from deskfit.profiles.gpu.spec import Gpu
-from deskfit.sources.api import Api
-from deskfit.sources.live.cache_lock import CacheLock
 from deskfit.webhook.claim_templates import ClaimTemplates
 from testbed import Server, chart, serve, wait_for
 from tests.devices import builders as dra

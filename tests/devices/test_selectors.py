@@ -4,17 +4,17 @@ import sys
 
 import pytest
 
-from deskfit.model.devices.slices import parse_slice
-from deskfit.placement.devices import cel
-from deskfit.placement.devices.cel import Outcome, Unmodelled, compiled
-from deskfit.placement.devices.expressions import analyse
+from deskfit.model.device_slices import parse_slice
+from deskfit.scheduler.devices import cel
+from deskfit.scheduler.devices.cel import Match, Unmodelled, compiled
+from deskfit.scheduler.devices.expressions import analyse
 from tests.devices.builders import ATTRIBUTES as A
 from tests.devices.builders import CAPACITY as C
 from tests.devices.builders import CLASSES, asking, desktops, engine_of, gpu, machine, resource_slice, template
 from tests.support.engine import finding, outcome
 
 L4 = gpu("L4", 1, attributes={"index": {"int": 3}, "cooled": {"bool": True}})
-YES, NO, FAILS = Outcome.YES, Outcome.NO, Outcome.FAILS
+YES, NO, FAILS = Match.YES, Match.NO, Match.FAILS
 # test_real_devices.py puts the same to the real scheduler.
 SELECTORS = {
     f"{A}.productName.lowerAscii().matches('l4$')": YES,

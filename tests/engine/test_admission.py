@@ -2,9 +2,12 @@
 
 import pytest
 
-from deskfit.engine.admission import mutate, validate, wanted_profile, wanted_target
+from deskfit.admission.assumed_pods import AssumedPods
+from deskfit.admission.mutate import mutate
+from deskfit.admission.reviews import wanted_profile, wanted_target
+from deskfit.admission.validate import validate
 from deskfit.model.names import MODE_LABEL, OVERRIDE_ANNOTATION, PROFILE_LABEL, VALIDATE_LABEL
-from deskfit.placement.budget import QUICK_STEPS, Budget, OutOfBudget
+from deskfit.solver.budget import QUICK_STEPS, OutOfBudget, StepBudget
 from tests.support.engine import apart, engine_of, l4, node, profile, requiring, running, spread, thing, workload, zones
 
 CAD = {PROFILE_LABEL: "cad"}
@@ -51,16 +54,18 @@ def controlled(obj, kind):
     ],
 )
 def test_is_never_denied(asked):
-    decision = validate(cluster(), asked, related=[TOO_BIG])
+    decision = validate(cluster().context(), asked, related=[TOO_BIG])
     assert decision.allowed and not decision.warnings
 
 
 def test_a_scale_up_is_judged_through_its_parent_if_that_is_in_scope():
     opted_in = thing("Namespace", "default", metadata={"labels": {VALIDATE_LABEL: "all"}})
     assert wanted_target(scale(0, 4)) == ("apps/v1", "Deployment", "default", "desk")
-    assert "only 3 of 4 replicas" in validate(cluster(), scale(0, 4), related=[workload(0, labels=CAD)]).message
-    assert validate(cluster(), scale(0, 4), related=[workload(0)]).allowed
-    assert not validate(cluster(opted_in), scale(0, 4), related=[workload(0)]).allowed
+    assert (
+        "only 3 of 4 replicas" in validate(cluster().context(), scale(0, 4), related=[workload(0, labels=CAD)]).message
+    )
+    assert validate(cluster().context(), scale(0, 4), related=[workload(0)]).allowed
+    assert not validate(cluster(opted_in).context(), scale(0, 4), related=[workload(0)]).allowed
 
 
 @pytest.mark.parametrize(
@@ -73,7 +78,7 @@ def test_modes(mode, allowed, warnings):
         cluster(labelled, mode="audit"),
         cluster(namespaces={"default": mode}, mode="warn"),
     ):
-        decision = validate(engine, request(TOO_BIG))
+        decision = validate(engine.context(), request(TOO_BIG))
         assert (decision.allowed, len(decision.warnings), decision.audit["verdict"]) == (
             allowed,
             warnings,
@@ -84,30 +89,33 @@ def test_modes(mode, allowed, warnings):
 def test_without_a_current_view_a_workload_is_allowed_and_told_why():
     engine = cluster()
     engine.blind = "the API server is out of reach"
-    decision = validate(engine, request(TOO_BIG))
+    decision = validate(engine.context(), request(TOO_BIG))
     assert decision.allowed and "out of reach" in decision.warnings[0]
 
 
 def test_a_profile_is_unknown_only_if_the_api_server_says_so():
     asked = request(workload(labels={PROFILE_LABEL: "video"}))
-    assert wanted_profile(cluster(), asked) == "video"
-    assert not validate(cluster(), asked).allowed
-    assert validate(cluster(), asked, lookup_failed=True).allowed
+    assert wanted_profile(cluster().profiles, asked) == "video"
+    assert not validate(cluster().context(), asked).allowed
+    assert validate(cluster().context(), asked, lookup_failed=True).allowed
 
 
 def test_control_characters_do_not_reach_the_terminal():
     manifest = workload(labels=CAD, nodeSelector={"disk": "a\x1b[2J\nb"})
-    denied, warned = validate(cluster(), request(manifest)), validate(cluster(mode="warn"), request(manifest))
+    denied, warned = (
+        validate(cluster().context(), request(manifest)),
+        validate(cluster(mode="warn").context(), request(manifest)),
+    )
     assert "a\\x1b[2J\\nb" in denied.message and warned.warnings[0].isprintable()
 
 
 def test_a_pod_that_cannot_get_its_profile_is_refused_in_any_mode():
     for pod in (workload(kind="Pod", labels={PROFILE_LABEL: "video"}), workload(1, 2, kind="Pod", labels=CAD)):
-        assert not mutate(cluster(mode="audit"), request(pod)).allowed
+        assert not mutate(cluster(mode="audit").context(), AssumedPods(), request(pod)).allowed
 
 
 def test_a_late_label_earns_a_warning():
-    decision = validate(cluster(), request(workload(kind="Pod", labels=CAD), workload(kind="Pod")))
+    decision = validate(cluster().context(), request(workload(kind="Pod", labels=CAD), workload(kind="Pod")))
     assert decision.allowed and "profile-label-late" in decision.warnings[0]
 
 
@@ -117,8 +125,8 @@ def test_profiles_in_use_are_guarded(override):
     notes = {OVERRIDE_ANNOTATION: "new cards arrive"} if override else {}
     old, new = (with_metadata(profile(gpu=gpu), annotations=notes) for gpu in ({}, {"minMemory": "48Gi"}))
     edit, deletion = (
-        validate(engine, request(new, old), related=users),
-        validate(engine, request(None, old), related=users),
+        validate(engine.context(), request(new, old), related=users),
+        validate(engine.context(), request(None, old), related=users),
     )
     assert edit.allowed == deletion.allowed == override
     assert "1 running workload" in f"{edit.message}{edit.warnings}"
@@ -129,16 +137,16 @@ def test_a_hard_case_exhausts_an_impatient_budget():
     engine = engine_of(*(node(f"n{n}", "abc"[n % 3], 1 + n % 5, labels={"rack": f"r{n % 4}"}) for n in range(14)))
     hard = request(workload(30, topologySpreadConstraints=[spread(), spread("rack")]))
     with pytest.raises(OutOfBudget):
-        validate(engine, hard, budget=Budget(QUICK_STEPS, impatient=True))
-    assert validate(engine, hard, budget=Budget(QUICK_STEPS)).judgement.replicas == 30
+        validate(engine.context(StepBudget(QUICK_STEPS, impatient=True)), hard)
+    assert validate(engine.context(StepBudget(QUICK_STEPS)), hard).judgement.replicas == 30
 
 
 def test_a_pod_with_very_many_rules_is_too_much_for_an_impatient_budget():
     many = request(workload(3, affinity=apart(*(f"key-{number}" for number in range(50)))))
     with pytest.raises(OutOfBudget):
-        validate(cluster(), many, budget=Budget(QUICK_STEPS, impatient=True))
+        validate(cluster().context(StepBudget(QUICK_STEPS, impatient=True)), many)
 
 
 def test_a_pod_past_a_limit_is_allowed_and_told_so():
-    decision = validate(cluster(), request(workload(affinity=requiring([("key", "Exists")] * 5000))))
+    decision = validate(cluster().context(), request(workload(affinity=requiring([("key", "Exists")] * 5000))))
     assert decision.allowed and "the limit is 4096" in decision.warnings[0]

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from deskfit.model.workloads import parse_workload
-from deskfit.placement.budget import Budget
+from deskfit.solver.budget import StepBudget
 from tests.support.engine import assert_fixes_work, engine_of
 from tests.support.oracle import Oracle, shape
 from tests.support.scenarios import draw
@@ -35,7 +35,7 @@ def agrees(claim, endings):
 def test_counts_are_exact_and_stay_sound_with_no_budget(scenarios):
     for scenario in scenarios:
         engine = engine_of(*scenario.cluster)
-        judgement, hurried = engine.judge(scenario.workload), engine.judge(scenario.workload, budget=Budget(0))
+        judgement, hurried = engine.judge(scenario.workload), engine.judge(scenario.workload, budget=StepBudget(0))
         least, most = reach(scenario.cluster, scenario.workload)
         assert judgement.placed == (least, most), scenario.namespace
         assert hurried.placed.at_least <= least and most <= hurried.placed.at_most, scenario.namespace
@@ -73,7 +73,7 @@ def test_rollouts_end_as_claimed(scenarios):
         if not whole:
             continue
         endings = oracle.endings(old, shape(first, "new"), whole, *pace)
-        for budget in (Budget(), Budget(0)):
+        for budget in (StepBudget(), StepBudget(0)):
             assert agrees(engine.judge(first, budget=budget).rollout, endings), scenario.namespace
         endings = oracle.endings(old, shape(second, "new"), starts, *pace)
         assert agrees(engine.judge(second, old=first).rollout, endings), scenario.namespace
@@ -82,7 +82,7 @@ def test_rollouts_end_as_claimed(scenarios):
         for number, index in enumerate(start):
             engine.put(_replica(first, old, number, oracle.nodes[index].name))
         endings = oracle.endings(old, shape(second, "new"), [start], *pace)
-        for budget in (Budget(), Budget(0)):
+        for budget in (StepBudget(), StepBudget(0)):
             judgement = engine.judge(second, old=first, budget=budget)
             assert agrees(judgement.rollout, endings), scenario.namespace
             assert "completes" not in endings or judgement.placed.at_most == workload.replicas, scenario.namespace

@@ -2,8 +2,7 @@
 
 import pytest
 
-from deskfit.engine.batch import judge_all
-from deskfit.engine.scaling import judge_autoscaler
+from deskfit.checks.scaling import judge_autoscaler
 from deskfit.model.names import EXEMPT_ANNOTATION, HOSTNAME, PROFILE_LABEL, ZONE
 from tests.support.engine import (
     apart,
@@ -155,19 +154,21 @@ def autoscaler(least, most):
     ],
 )
 def test_an_autoscaler_is_judged_over_its_range(least, most, errors, warnings):
-    judgement = judge_autoscaler(engine_of(*zones()), autoscaler(least, most), workload())
+    judgement = judge_autoscaler(engine_of(*zones()).context(), autoscaler(least, most), workload())
     assert (rules_of(judgement, "error"), rules_of(judgement, "warning")) == (errors, warnings)
     for one in judgement.findings:
         assert one.rule == "rollout-stuck" or {step["value"] for step in one.fixes[0].patch} == {3}
 
 
 def test_lowering_an_unreachable_minimum_is_allowed():
-    assert not judge_autoscaler(engine_of(*zones()), autoscaler(4, 9), workload(), old=autoscaler(5, 9)).having("error")
+    assert not judge_autoscaler(
+        engine_of(*zones()).context(), autoscaler(4, 9), workload(), old=autoscaler(5, 9)
+    ).having("error")
 
 
 def test_a_claim_and_an_autoscaler_in_the_same_set_count():
     engine = engine_of(*zones())
-    results = judge_all(engine, [workload(volumes=mounting("home")), autoscaler(2, 2), *bound_claim("home", ZONE, "a")])
+    results = engine.judge_all([workload(volumes=mounting("home")), autoscaler(2, 2), *bound_claim("home", ZONE, "a")])
     assert [result and result.verdict for result in results] == ["fits", "impossible", None, None]
     assert not engine.fleet.claims and not engine.fleet.volumes
 
@@ -176,7 +177,7 @@ def test_a_claim_and_an_autoscaler_in_the_same_set_count():
 def test_an_affinity_target_in_the_same_set_counts_wherever_it_lands(gpus, verdict, placed):
     engine, reflector = engine_of(*hosts(*gpus)), workload(affinity=near(HOSTNAME, "cache"))
     assert engine.judge(reflector).verdict == "waits"
-    judgement = judge_all(engine, [reflector, workload(1, 0, name="cache")])[0]
+    judgement = engine.judge_all([reflector, workload(1, 0, name="cache")])[0]
     assert outcome(judgement) == (verdict, placed) and "affinity-unsatisfied" not in rules_of(judgement)
     assert not len(engine.fleet.pods)
 
@@ -196,7 +197,7 @@ def test_an_affinity_target_in_the_same_set_counts_wherever_it_lands(gpus, verdi
 def test_workloads_that_fit_only_one_by_one_get_a_warning(objects, others, warned):
     engine = engine_of(*zones(), *objects)
     before = sorted(engine.names("Pod"))
-    results = judge_all(engine, [workload(2), others])
+    results = engine.judge_all([workload(2), others])
     assert {result.verdict for result in results} == {"fits"}
     assert any("not-together" in rules_of(result) for result in results) == warned
     assert sorted(engine.names("Pod")) == before

@@ -5,7 +5,7 @@ from copy import copy
 import pytest
 
 from deskfit.model.names import HOSTNAME, PROFILE_LABEL, REQUIRED, ZONE
-from deskfit.placement.budget import Budget, OutOfBudget
+from deskfit.solver.budget import OutOfBudget, StepBudget
 from tests.support.engine import (
     GPU,
     apart,
@@ -189,7 +189,7 @@ def test_a_pool_can_be_the_whole_cluster(replicas, expected):
 def test_weighing_large_node_rules_against_pools_is_charged_to_the_budget():
     terms = [expressions(("rack", "In", *(f"r{term}-{n}" for n in range(2000)))) for term in range(20)]
     heavy = workload(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
-    budget = Budget(5000, impatient=True)
+    budget = StepBudget(5000, impatient=True)
     assert engine_of(CPU_NODE).judge(heavy, budget=copy(budget)).verdict == "impossible"
     with pytest.raises(OutOfBudget):
         engine_of(CPU_NODE, karpenter()).judge(heavy, budget=budget)

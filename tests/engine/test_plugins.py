@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 
 import deskfit
-from deskfit.engine.preparation import prepare
+from deskfit.apiserver.preparation import prepare
+from deskfit.fleet.bits import union
 from deskfit.model.kinds import KINDS
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.rule_ids import RuleId
 from deskfit.model.workloads import parse_workload
-from deskfit.placement.budget import Budget
-from deskfit.placement.counting import at_most
-from deskfit.placement.filtering import FilterResults
-from deskfit.placement.framework import Blame, FilterPlugin, FilterResult, Reason, Rejection
-from deskfit.placement.problem import UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
-from deskfit.placement.registry import PLUGINS
-from deskfit.placement.scenario import Scenario, union
+from deskfit.scheduler.filtering import PLUGINS, FilterResults
+from deskfit.scheduler.framework import Blame, FilterPlugin, FilterResult, Reason, Rejection
+from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.budget import StepBudget
+from deskfit.solver.counting import at_most
+from deskfit.solver.problem import UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
 from tests.support import scenarios
 from tests.support.engine import engine_of, l4, node, profile, running, workload
 
@@ -87,7 +87,7 @@ def count_by(filtered, plugin):
         )
         for nodes, together in result.alternatives or [(-1, ())]
     ]
-    return max(at_most(problem, 8, Budget()) for problem in problems)
+    return max(at_most(problem, 8, StepBudget()) for problem in problems)
 
 
 RELAXATIONS = [{"nodes_recover": True}, {"others_leave": True}, {"targets_arrive": True}, {"evict_below": 1}]

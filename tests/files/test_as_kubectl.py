@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from deskfit.sources.files.fields_table import PLACING, TYPES
-from deskfit.sources.files.yaml_writer import to_yaml
+from deskfit.manifests.fields_table import PLACING, TYPES
+from deskfit.manifests.yaml_writer import to_yaml
 from testbed.tools import KUBERNETES
 from tests.support.files import objects
 

@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from deskfit.engine.engine import Engine
-from deskfit.sources.files import text
-from deskfit.sources.files.cluster import ClusterFile
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.load import load_cluster, load_profiles, load_settings
-from deskfit.sources.files.trim import trim
+from deskfit.manifests import text
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.load import load_cluster, load_profiles, load_settings
+from deskfit.manifests.reading import ClusterFile
+from deskfit.manifests.trim import trim
 from tests.support.cluster import cpu_node, pod
 from tests.support.files import EXAMPLES, SPREAD, write
 

@@ -6,8 +6,8 @@ import textwrap
 import pytest
 import yaml
 
+from deskfit.manifests.mistakes import find_mistakes, refuse_unrendered
 from deskfit.model.fields import InvalidObject
-from deskfit.sources.files.mistakes import find_mistakes, refuse_unrendered
 from tests.support.files import ROOT, SPREAD, read
 
 POD_SPEC, CONTAINER = 6, 8

@@ -4,10 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deskfit.fleet.bits import slots
-from deskfit.model.merged_selectors import MergedSelector
 from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.pod_info import parse_pod_info
-from deskfit.model.selectors import Requirement, matches
+from deskfit.model.selectors import MergedSelector, Requirement, matches
 from tests.support.engine import GPU, apart, engine_of, l4, near, node, replica, running, spread, workload
 
 RACK = "example.org/rack"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from deskfit.engine.insight.capacity import NodeSurvey, capacity
-from deskfit.engine.seats import profile_status
+from deskfit.reports.capacity import NodeSurvey, count_seats
+from deskfit.reports.status import profile_status
 from tests.support.engine import GPU, ZONE, engine_of, l4, node, quota, running, thing
 from tests.support.insight import as_json, card, desktop, on_cluster, whole_card
 
@@ -17,9 +17,9 @@ ELSEWHERE = whole_card(namespaceSelector={"matchLabels": {"team": "cad"}})
 
 def counted(objects, namespace=None):
     engine = engine_of(*objects)
-    found = capacity(engine, NodeSurvey(engine), "cad", namespace)
+    found = count_seats(engine.context(), NodeSurvey(engine.context()), "cad", namespace)
     if namespace is None:
-        status = profile_status(engine, "cad")
+        status = profile_status(engine.context(), "cad")
         assert (status["eligibleNodes"], status["freeSeats"]) == (found.eligible_nodes, found.free)
     return found
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from deskfit.engine.insight.explanation import explain_manifest
+from deskfit.reports.explain import explain_manifest
 from tests.support.engine import (
     GPU,
     HOSTNAME,
@@ -32,7 +32,7 @@ TWO_ZONES = zones("ab", gpus=4)
 
 
 def attempt_of(cluster, manifest):
-    return explain_manifest(engine_of(*cluster), manifest).attempt
+    return explain_manifest(engine_of(*cluster).context(), manifest).attempt
 
 
 @pytest.mark.parametrize(
@@ -144,15 +144,15 @@ def test_the_remaining_nodes_are_ranked_by_weighted_preferences():
 
 def test_the_replicas_that_were_tried_leave_the_fleet_again():
     engine = engine_of(*TWO_ZONES)
-    assert explain_manifest(engine, workload(9)).replica == 9
-    assert explain_manifest(engine, workload(8)).judgement.verdict == "fits"
+    assert explain_manifest(engine.context(), workload(9)).replica == 9
+    assert explain_manifest(engine.context(), workload(8)).judgement.verdict == "fits"
     assert len(engine.fleet.pods) == 0
 
 
 def test_a_stateful_set_stops_at_the_ordinal_whose_volume_is_out_of_reach():
     claims = [*bound_claim("home-desk-0", ZONE, "a"), *bound_claim("home-desk-1", ZONE, "gone")]
     manifest = workload(3, kind="StatefulSet", outer={"volumeClaimTemplates": [{"metadata": {"name": "home"}}]})
-    found = explain_manifest(engine_of(*TWO_ZONES, *claims), manifest)
+    found = explain_manifest(engine_of(*TWO_ZONES, *claims).context(), manifest)
     assert found.replica == 2
     assert "claim home-desk-1" in found.attempt.reasons[0].details[0].message
 
@@ -172,7 +172,7 @@ def test_a_daemon_set_is_tried_on_the_nodes_that_it_wants():
     ],
 )
 def test_what_holds_a_pod_back_whatever_the_nodes_say_is_named(others, manifest, words):
-    [held] = explain_manifest(engine_of(*TWO_ZONES, *others), manifest).held
+    [held] = explain_manifest(engine_of(*TWO_ZONES, *others).context(), manifest).held
     assert words in held
 
 

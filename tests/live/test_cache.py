@@ -7,10 +7,10 @@ import pytest
 from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Settings
 from deskfit.fleet.sync_status import State
+from deskfit.kube import cache as module
+from deskfit.kube.cache import ClusterCache
 from deskfit.model.findings import Verdict
 from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS, POD, PROFILE, WORKLOAD_KINDS
-from deskfit.sources.live import cache as module
-from deskfit.sources.live.cache import ClusterCache
 from tests.support.cluster import deployment, pod
 from tests.support.webhook import gpu_node, profile, three_zones
 

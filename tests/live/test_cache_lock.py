@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from deskfit.sources.live.cache_lock import Busy, CacheLock
+from deskfit.kube.cache_lock import Busy, CacheLock
 
 
 def run(scenario):

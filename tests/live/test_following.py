@@ -8,10 +8,10 @@ import signal
 import pytest
 
 from deskfit.engine.engine import Engine
+from deskfit.kube.client import Api, Forbidden
+from deskfit.kube.listing import each_object, load_live
+from deskfit.kube.vanished import unpack
 from deskfit.model.findings import Verdict
-from deskfit.sources.api import Api, Forbidden
-from deskfit.sources.live.once import each_object, load_live
-from deskfit.sources.live.vanished import unpack
 from testbed import Server, wait_for
 from tests.support.cluster import deployment, pod
 from tests.support.webhook import (

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
+from deskfit.kube import reflector as module
+from deskfit.kube.client import ApiError, Event, Expired, Forbidden, NotFound, Page, Unreachable
+from deskfit.kube.listing import key_of
+from deskfit.kube.reflector import Reflector
 from deskfit.model.kinds import KINDS
-from deskfit.sources.api import ApiError, Event, Expired, Forbidden, NotFound, Page, Unreachable
-from deskfit.sources.live import reflector as module
-from deskfit.sources.live.listing import key_of
-from deskfit.sources.live.reflector import Reflector
 
 CUT, GONE, EXPIRED = Unreachable("cut"), NotFound("gone", 404), Expired("too old", 410)
 REFUSED, BROKEN = Forbidden("refused", 403), ApiError("broken", 500)

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from deskfit.fleet.nodes import NodeIndex
+from deskfit.kube import vanished as module
+from deskfit.kube.vanished import NodeRecord, SavedNodes, Sighting, VanishedNodes, pack, unpack
 from deskfit.model.nodes import parse_node
 from deskfit.model.taints import Taint
-from deskfit.sources.live import vanished as module
-from deskfit.sources.live.vanished import NodeRecord, SavedNodes, Sighting, VanishedNodes, pack, unpack
 from tests.support.webhook import gpu_node
 
 HOUR = 3600

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from deskfit.load.prometheus import Prometheus as Client
-from deskfit.load.signals import LoadSettings
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.controllers.load_signals import LoadSettings
+from deskfit.controllers.prometheus import Prometheus as Client
+from deskfit.webhook.certificates.issuing import write_local_set
 from testbed import chart, wait_for
 from testbed.processes import free_port
 from testbed.prometheus import Prometheus, exporter

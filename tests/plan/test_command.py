@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from deskfit.engine.plan.names import parse_label_selector
 from deskfit.model.names import ZONE
+from deskfit.plan.node_selection import parse_label_selector
 from tests.devices import builders as dra
 from tests.plan.builders import cluster, desktop, machine, objects, running
 from tests.support.engine import node, spread, workload

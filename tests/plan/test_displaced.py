@@ -2,10 +2,10 @@
 
 import pytest
 
-from deskfit.engine.plan.budgets import budgets_blocking_drains
-from deskfit.engine.plan.planning import Question, pending_desktops, plan
 from deskfit.model.names import ZONE
-from deskfit.placement.budget import TooMuchWork
+from deskfit.plan.budgets import budgets_blocking_drains
+from deskfit.plan.planning import Question, describe_pending, make_plan
+from deskfit.solver.budget import TooMuchWork
 from tests.plan.builders import budget, cluster, machine, outcomes, running
 from tests.support import engine as build
 from tests.support.engine import GPU, quota
@@ -68,21 +68,21 @@ def test_daemon_pods_stay_with_their_node():
 
 def test_a_pod_whose_rules_are_not_in_the_view_is_never_said_to_move():
     there = [*on("free", "any", "l40s-a1", kind="Pod"), *on("tied", "any", "l40s-a1", kind="Pod", zone="a")]
-    found = plan(cluster(*FLEET, *there).view.engine, Question(lose=[ZONE_A]))
+    found = make_plan(cluster(*FLEET, *there)._view.engine.context(), Question(lose=[ZONE_A]))
     assert outcomes(found) == {"free": "may-move", "tied": "stranded"}
 
 
 def test_a_sibling_of_another_size_does_not_stand_in_for_a_pod():
     head, worker = (build.running(name, "t4-b", gpus, owner=("RayCluster", "r")) for name, gpus in (("h", 0), ("w", 2)))
-    fleet = cluster(machine("t4-b"), build.node("small", gpus=1), head, worker).view.engine
-    found = plan(fleet, Question(lose=["node/t4-b"]), lambda kind, *_: head if kind == "Pod" else None)
+    fleet = cluster(machine("t4-b"), build.node("small", gpus=1), head, worker)._view.engine
+    found = make_plan(fleet.context(), Question(lose=["node/t4-b"]), lambda kind, *_: head if kind == "Pod" else None)
     assert outcomes(found) == {"h": "moves", "w": "stranded"}
 
 
 def test_a_pending_pod_whose_rules_cost_too_much_is_unknown_and_no_error(monkeypatch):
     subject = cluster(*FLEET, *on("late", "apart", None))
-    monkeypatch.setattr("deskfit.placement.budget.Budget.charge", too_much)
-    [pod] = pending_desktops(subject.view.engine, subject.view.lookup)
+    monkeypatch.setattr("deskfit.solver.budget.StepBudget.charge", too_much)
+    [pod] = describe_pending(subject._view.engine.context(), subject._view.lookup)
     assert pod.outcome == "may-move" and "too many pods" in pod.reason
 
 
@@ -102,7 +102,7 @@ def test_a_pod_whose_template_names_its_node_does_not_move():
 
 def test_a_plan_leaves_the_cluster_as_it_was():
     subject = cluster(*FLEET, *on("d", "any", "l40s-a1"), quota({"pods": "3"}))
-    fleet, before = subject.view.engine.fleet, subject.capacity(namespace="default").results
+    fleet, before = subject._view.engine.fleet, subject.capacity(namespace="default").results
     version = fleet.version
     subject.plan(want={"any": 2}, lose="node/t4-b", drain=ZONE_A, add={"node/t4-c": 1}, waves=True)
     assert (fleet.version, subject.capacity(namespace="default").results) == (version, before)
@@ -153,7 +153,7 @@ def test_a_stranded_desktop_can_hold_up_one_that_has_a_seat():
     ],
 )
 def test_budgets_that_block_every_drain(there, words):
-    found = budgets_blocking_drains(cluster(*FLEET, *there).view.engine.fleet)
+    found = budgets_blocking_drains(cluster(*FLEET, *there)._view.engine.fleet)
     assert words in found[0].reason if words else not found
 
 

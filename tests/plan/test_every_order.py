@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pytest
 
-from deskfit.engine.plan.planning import Question, plan
 from deskfit.model.names import HOSTNAME, REQUIRED, ZONE
+from deskfit.plan.planning import Question, make_plan
 from tests.support.engine import GPU, engine_of, l4, node, profile, quota, spread, term, workload
 
 CARDS = {"T4": ("15360", "Tesla-T4"), "L4": ("23034", "NVIDIA-L4"), "L40S": ("46068", "NVIDIA-L40S")}
@@ -100,7 +100,7 @@ def planned(hosts, groups, allowed):
         }
         labels = {"team": pods.team, "deskfit.io/profile": pods.name}
         manifests.append(workload(pods.count, 0, name=pods.name, labels=labels, **spec))
-    return plan(engine_of(*objects), Question(manifests=manifests))
+    return make_plan(engine_of(*objects).context(), Question(manifests=manifests))
 
 
 def endings(hosts, groups, allowed):

@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from deskfit.engine.plan.reasons import Reasons
+from deskfit.plan.reasons import Reasons
 from tests.plan.builders import cluster, desktop, machine
 
 FLEET = [machine(name, 4) for name in ("l40s-a", "l4-b", "l4-c")]

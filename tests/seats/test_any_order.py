@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from deskfit.engine import mutation
-from deskfit.engine.choice.prospect import Seat
-from deskfit.engine.preparation import scheduler_sees
+from deskfit.admission import mutate as mutation
+from deskfit.admission.candidates import Seat
+from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.model.names import ZONE
-from deskfit.placement.filtering import FilterResults
-from deskfit.placement.scenario import Scenario
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
 from tests.support.engine import profile
 from tests.support.seats import ANY_SLICE, MEDIUM, SMALL, FrontDesk, a10, bound, desk, mig, t4, whole_l4
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from deskfit.engine.insight.capacity import NodeSurvey, capacity
-from deskfit.engine.insight.explanation import explain_manifest
+from deskfit.reports.capacity import NodeSurvey, count_seats
+from deskfit.reports.explain import explain_manifest
 from tests.devices import builders
 from tests.support.engine import node, profile
 from tests.support.seats import FrontDesk, tier_of
@@ -42,13 +42,13 @@ def test_a_claim_for_one_card_of_a_node_does_not_hold_its_other():
 def test_a_device_that_two_tiers_accept_is_one_seat():
     either = profile("desk", gpu={"allocation": "dra", "models": ["L4"]}, fallback={"gpus": [{"allocation": "dra"}]})
     engine = builders.engine_of(*builders.CLASSES, *builders.machine("a", "L4", "T4", "L4"), either)
-    assert [one.total for one in capacity(engine, NodeSurvey(engine), "desk").choices] == [2, 1]
+    assert [one.total for one in count_seats(engine.context(), NodeSurvey(engine.context()), "desk").choices] == [2, 1]
 
 
 def test_capacity_counts_claimed_devices_by_model():
     held = builders.holder("other", "b", 0)
     engine = front_desk(*builders.machine("a", "L4", "T4"), *builders.machine("b", "L4", "L4"), *held).engine
-    found = capacity(engine, NodeSurvey(engine), "desk")
+    found = count_seats(engine.context(), NodeSurvey(engine.context()), "desk")
     assert (found.requests, found.total, found.free) == ({builders.NVIDIA: "1"}, 4, 3)
     assert [(share.name, share.total, share.free) for share in found.models] == [
         ("NVIDIA-L4", 3, 2),
@@ -57,5 +57,5 @@ def test_capacity_counts_claimed_devices_by_model():
 
 
 def test_a_virtual_machine_is_explained_by_its_launcher():
-    found = explain_manifest(builders.engine_of(node("plain", gpus=0)), builders.virtual_machine())
+    found = explain_manifest(builders.engine_of(node("plain", gpus=0)).context(), builders.virtual_machine())
     assert found.judgement.kind == "VirtualMachine" and found.attempt.reasons and not found.attempt.ranking

@@ -2,10 +2,10 @@
 
 import pytest
 
-from deskfit.engine.admission import validate
-from deskfit.engine.profile_changes import judge_profile_edit
+from deskfit.admission.validate import validate
+from deskfit.checks.profile_changes import judge_profile_edit
 from deskfit.model.names import EXEMPT_ANNOTATION, VALIDATE_LABEL
-from deskfit.placement.budget import Budget
+from deskfit.solver.budget import StepBudget
 from tests.engine.test_admission import request, scale, with_metadata
 from tests.support.engine import GPU, apart, engine_of, profile, quota, rolling, running, thing, workload
 from tests.support.seats import LABEL, a10, whole_l4
@@ -35,7 +35,7 @@ def said(decision):
 )
 def test_an_edit_that_leaves_fewer_seats_than_desktops_is_warned_of(old, new, desktops, warning):
     engine = engine_of(*FLEET, old, *(running(f"p{number}", "l", labels=DESK) for number in range(desktops)))
-    decision = validate(engine, request(new, old))
+    decision = validate(engine.context(), request(new, old))
     assert decision.allowed and [warning in text for text in decision.warnings] == ([True] if warning else [])
 
 
@@ -51,7 +51,7 @@ def test_an_edit_is_judged_alike_whichever_version_is_loaded(in_force):
 
 def test_the_work_on_an_edit_is_bounded():
     users = [workload(1, 0, name=f"user-{number}", labels=DESK) for number in range(200)]
-    (finding,) = judge_profile_edit(engine_of(*FLEET, ANY).context(Budget(3000)), ONLY_A10, ANY, users)
+    (finding,) = judge_profile_edit(engine_of(*FLEET, ANY).context(StepBudget(3000)), ONLY_A10, ANY, users)
     assert finding.rule == "unchecked" and "of the profile's 200 workloads" in finding.message
 
 
@@ -61,7 +61,7 @@ def test_only_a_namespace_that_may_use_a_profile_blocks_its_deletion(namespace, 
     namespaces = thing("Namespace", "outsider"), thing("Namespace", "studio", metadata={"labels": {"team": "cad"}})
     engine = engine_of(*FLEET, guarded, *namespaces, running("p", "a", labels=DESK, namespace=namespace))
     users = [with_metadata(workload(labels=DESK), namespace=namespace)]
-    assert validate(engine, request(None, guarded), related=users).allowed == allowed
+    assert validate(engine.context(), request(None, guarded), related=users).allowed == allowed
 
 
 HELM = {"annotations": {"meta.helm.sh/release-name": "desks"}}
@@ -81,7 +81,9 @@ HELM = {"annotations": {"meta.helm.sh/release-name": "desks"}}
 def test_a_workload_may_come_before_its_profile_but_not_by_hand(metadata, fields, tool):
     early = workload(labels=DESK)
     for obj, related in ((early, []), (autoscaler(1, 2), [early])):
-        decision = validate(engine_of(*FLEET), request(with_metadata(obj, **metadata)) | fields, related=related)
+        decision = validate(
+            engine_of(*FLEET).context(), request(with_metadata(obj, **metadata)) | fields, related=related
+        )
         assert decision.allowed == bool(tool)
         assert not tool or (f"because {tool} may" in decision.warnings[0] and "unknown-profile" in said(decision))
 
@@ -103,7 +105,7 @@ def test_a_scale_target_is_answered_with_numbers_only(target):
     limit = with_metadata(quota({f"requests.{GPU}": "5"}), name="secret")
     engine = engine_of(*FLEET, ANY, opted_in, limit, running("secret", "a", owner=("StatefulSet", "secret")))
     answers = [
-        said(validate(engine, asked, related=[target]))
+        said(validate(engine.context(), asked, related=[target]))
         for asked in (scale(1, 4), scale(1, 50), request(autoscaler(1, 50)), request(autoscaler(50, 60)))
     ]
     assert "of 50 replicas" in answers[1] or "not judged" in answers[1]

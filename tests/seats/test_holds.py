@@ -4,9 +4,9 @@ import gc
 
 import pytest
 
-from deskfit.engine.choice.holds import HOLD_ANNOTATION, HOLD_SECONDS, MOST_HOLDS, HoldKey
-from deskfit.placement.budget import FULL_STEPS, QUICK_STEPS, Budget, OutOfBudget
-from deskfit.placement.filtering import FilterResults
+from deskfit.admission.assumed_pods import HOLD_ANNOTATION, HOLD_SECONDS, MOST_HOLDS, AssumedKey
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.solver.budget import FULL_STEPS, QUICK_STEPS, OutOfBudget, StepBudget
 from tests.support.engine import GPU, HOSTNAME, apart, profile, quota, running
 from tests.support.seats import SHARED, FrontDesk, a10, bound, desk, gpu_of, refused_by_scheduler, t4
 
@@ -106,7 +106,7 @@ def test_holds_are_bounded_and_freed():
 
 def test_a_hold_keeps_little_of_a_large_pod(front):
     front.admit(affinity=apart("a", "b", namespaces=[f"namespace-{number}" for number in range(8000)]))
-    (hold,) = front.engine.holds.against(HoldKey("default", "next"), front.now).holds
+    (hold,) = front.engine.holds.against(AssumedKey("default", "next"), front.now).holds
     assert len(repr(hold)) < 2000 and front.next_gpu() == SHARED
 
 
@@ -115,7 +115,7 @@ def test_comparing_a_pod_of_many_rules_with_many_others_is_too_much_for_the_even
     front.burst(50)
     many = front.pod(affinity=apart(*[HOSTNAME] * 100))
     with pytest.raises(OutOfBudget):
-        front.review(many, budget=Budget(QUICK_STEPS, impatient=True))
+        front.review(many, budget=StepBudget(QUICK_STEPS, impatient=True))
 
 
 def pending(number, **spec):
@@ -130,7 +130,7 @@ def test_with_seats_to_spare_no_other_pod_is_looked_at(filterings):
 def test_any_number_of_stuck_pods_costs_a_few_passes(front, filterings):
     for number in range(500):
         front.engine.put(refused_by_scheduler(pending(number, nodeSelector={"disk": str(number)})))
-    assert front.review(front.pod(), budget=Budget(QUICK_STEPS, impatient=True)).allowed
+    assert front.review(front.pod(), budget=StepBudget(QUICK_STEPS, impatient=True)).allowed
     assert len(filterings) < 20
 
 
@@ -138,9 +138,9 @@ def test_many_new_pods_are_read_once_off_the_event_loop_and_forgotten_with_their
     for number in range(100):
         front.engine.put(pending(number, nodeSelector={"disk": str(number)}))
     with pytest.raises(OutOfBudget):
-        front.review(front.pod(), budget=Budget(QUICK_STEPS, impatient=True))
+        front.review(front.pod(), budget=StepBudget(QUICK_STEPS, impatient=True))
     assert not len(front.engine.holds)
-    front.review(front.pod(), budget=Budget(FULL_STEPS), dryRun=True)
+    front.review(front.pod(), budget=StepBudget(FULL_STEPS), dryRun=True)
     assert gpu_of(front.admit()) == GPU and len(filterings) < 110
     for number in range(100):
         front.engine.remove("Pod", "default", f"waiting-{number}")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from deskfit.engine.insight.capacity import NodeSurvey, capacity
-from deskfit.engine.insight.pending import stranded_desktops
-from deskfit.engine.seats import profile_status
+from deskfit.reports.capacity import NodeSurvey, count_seats
+from deskfit.reports.pending import stranded_desktops
+from deskfit.reports.status import profile_status
 from tests.support.engine import GPU, engine_of, node, profile, quota, running, thing, workload
 from tests.support.files import run, write
 from tests.support.insight import as_json, on_cluster
@@ -32,7 +32,7 @@ FULL = [a10("a", zone="a"), running("other", "a")]
 
 def seats(*objects, namespace=None):
     engine = engine_of(*objects)
-    return capacity(engine, NodeSurvey(engine), "desk", namespace)
+    return count_seats(engine.context(), NodeSurvey(engine.context()), "desk", namespace)
 
 
 def waiting(of=None, **options):
@@ -84,7 +84,7 @@ def test_capacity_counts_every_choice(objects, by_choice):
 
 def test_a_node_is_explained_by_the_choice_whose_hardware_it_has():
     engine = engine_of(*FULL, t4("t", cordoned=True), whole_l4("l"), desk())
-    found = capacity(engine, NodeSurvey(engine), "desk")
+    found = count_seats(engine.context(), NodeSurvey(engine.context()), "desk")
     why = {one.name: predicate for predicate, bits in found.why_not for one in engine.fleet.nodes.each(bits)}
     assert "free" in why["a"] and "cordoned" in why["t"] and "L4" in why["l"]
 
@@ -94,7 +94,7 @@ def test_the_status_has_the_figures_for_a_portal():
     for on in "aat":
         front.run(on)
     front.engine.put(waiting(desk(whenFull="wait", annotations={"earlier": "version"})))
-    assert profile_status(front.engine, "desk") == {
+    assert profile_status(front.engine.context(), "desk") == {
         "eligibleNodes": 2,
         "totalSeats": 6,
         "freeSeats": 3,
@@ -124,7 +124,7 @@ def test_audit_and_explain_name_a_pod_that_would_get_a_seat_anew(pod, more, rule
     (explained,) = as_json(objects, "explain", "pod/late")["workloads"]
     beside = rule == "pending-beside-seat"
     assert ("pending-beside-seat" in rules(explained["findings"])) == beside
-    assert len(stranded_desktops(engine_of(*objects))) == beside
+    assert len(stranded_desktops(engine_of(*objects).context())) == beside
 
 
 def test_audit_says_why_a_desktop_is_pending():

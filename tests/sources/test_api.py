@@ -11,8 +11,8 @@ import pytest
 import yaml
 from kubernetes.config import incluster_config
 
-from deskfit.sources import api as module
-from deskfit.sources.api import Api, Conflict, Expired, Forbidden, LoginError, NotFound, Unreachable
+from deskfit.kube import client as module
+from deskfit.kube.client import Api, Conflict, Expired, Forbidden, LoginError, NotFound, Unreachable
 
 
 @pytest.fixture

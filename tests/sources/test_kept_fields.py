@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from deskfit.sources.files.cluster import ClusterFile
+from deskfit.manifests.reading import ClusterFile
 from tests.support.files import ROOT, run, write
 
 CASES = sorted(path.parent for path in (ROOT / "tests/data/cases").glob("*/*/cluster.yaml"))

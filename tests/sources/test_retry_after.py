@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 from kubernetes.client import Configuration
 
+from deskfit.kube import client as module
+from deskfit.kube.client import Api, ApiError
+from deskfit.kube.reflector import Reflector
 from deskfit.model.kinds import NODE
-from deskfit.sources import api as module
-from deskfit.sources.api import Api, ApiError
-from deskfit.sources.live.reflector import Reflector
 
 EMPTY_LIST = (200, {}, {"metadata": {"resourceVersion": "1"}, "items": []})
 

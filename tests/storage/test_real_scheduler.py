@@ -3,8 +3,8 @@
 import pytest
 
 from deskfit.model.pods import parse_pod
-from deskfit.placement.filtering import FilterResults
-from deskfit.placement.scenario import Scenario
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
 from testbed import wait_for
 from tests.support.engine import mounting, node, running, workload
 from tests.support.storage import (

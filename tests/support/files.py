@@ -11,7 +11,7 @@ from unittest.mock import patch
 import yaml
 
 from deskfit.cli.main import main
-from deskfit.sources.files.manifests import read_manifests
+from deskfit.manifests.reading import read_manifests
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"

@@ -5,7 +5,7 @@ import json
 
 import jsonpatch
 
-from deskfit.engine.admission import mutate
+from deskfit.admission.mutate import mutate
 from tests.support.engine import GPU, engine_of, node, profile, workload
 
 LABEL = "deskfit.io/profile"
@@ -91,7 +91,7 @@ class FrontDesk:
     def review(self, pod, *, budget=None, **fields):
         namespace = pod["metadata"]["namespace"]
         request = {"uid": f"uid-{next(self._serial)}", "operation": "CREATE", "namespace": namespace, "object": pod}
-        return mutate(self.engine, request | fields, now=self.now, budget=budget)
+        return mutate(self.engine.context(budget), self.engine.holds, request | fields, now=self.now)
 
     def admit(self, *arguments, **options):
         """The Pod as the API server would store it. The watch has not shown it yet."""

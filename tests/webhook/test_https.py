@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from deskfit.webhook.certificates.local import write_local_set
+from deskfit.webhook.certificates.issuing import write_local_set
 from testbed import Server, wait_for
 from testbed.server import DESKFIT, outside_any_cluster
 from tests.support.cluster import deployment, pod

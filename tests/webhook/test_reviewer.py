@@ -9,13 +9,13 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from deskfit.engine import admission
-from deskfit.engine.admission import Decision
+from deskfit.admission import validate as admission
+from deskfit.admission.decision import Decision
 from deskfit.engine.engine import Engine
-from deskfit.sources.live.cache_lock import Busy, CacheLock
+from deskfit.kube.cache_lock import Busy, CacheLock
+from deskfit.logs import JsonFormatter
 from deskfit.webhook import fairness
 from deskfit.webhook import reviewer as module
-from deskfit.webhook.logs import JsonFormatter
 from deskfit.webhook.metrics import Metrics
 from deskfit.webhook.reviewer import Reviewer
 from deskfit.webhook.wire import write_review

@@ -1,26 +1,26 @@
-"""What callers pass in: objects, paths and names."""
+"""What callers pass in: objects, paths, names, and what makes a run fail."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import orjson
 
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.text import Buffer, Input
+from deskfit.engine.settings import Mode
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.text import Buffer, Input
+from deskfit.model.findings import Finding, Severity, Verdict
+from deskfit.model.names import NAMESPACE_RULE, is_namespace_name
+from deskfit.model.rule_ids import RULES
+from deskfit.model.wording import nearest
 
 PathLike = str | os.PathLike[str]
 # A Kubernetes object, or the path of a file or a folder of them.
 Manifest = Mapping[str, Any] | PathLike
 Manifests = Manifest | Iterable[Manifest]
 
-NAMESPACE_RULE = "a namespace's name has at most 63 lower-case letters, digits and hyphens"
-
-
-def is_namespace_name(name: object) -> bool:
-    return isinstance(name, str) and re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name) is not None
+CAN_FAIL_ON = (*(verdict.value for verdict in Verdict if verdict is not Verdict.FITS), *RULES)
 
 
 def checked_namespace(name: str | None) -> str | None:
@@ -77,3 +77,29 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError
+
+
+class Policy(NamedTuple):
+    strict: bool = False
+    fail_on: frozenset[str] = frozenset()  # verdicts and rule ids
+
+    @classmethod
+    def of(cls, strict: bool, fail_on: str | Iterable[str]) -> Self:
+        names = as_names(fail_on, "fail_on")
+        for name in names:
+            if name not in CAN_FAIL_ON:
+                close = nearest(name, CAN_FAIL_ON, 0.5)
+                advice = f"; did you mean {close}?" if close else ""
+                raise InputError("fail_on", None, f"{name!r} is not a failing verdict or a rule id{advice}")
+        return cls(strict, frozenset(names))
+
+    def blocks(self, finding: Finding, mode: Mode = "enforce") -> bool:
+        """`strict` and `fail_on` hold in every mode: the caller asked for them."""
+        if finding.rule in self.fail_on:
+            return True
+        if self.strict:
+            return finding.severity is not Severity.NOTE
+        return finding.severity is Severity.ERROR and mode == "enforce"
+
+    def refuses(self, verdict: Verdict) -> bool:
+        return verdict.value in self.fail_on

@@ -1,14 +1,16 @@
 """The one entry point of the API."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from deskfit.api import checking, explaining, inspecting, planning, rendering
+from deskfit.api import checking, explaining, inspecting, rendering
 from deskfit.api.arguments import (
     Manifest,
     Manifests,
     PathLike,
+    Policy,
     as_buffer,
     as_counts,
     as_input,
@@ -16,21 +18,26 @@ from deskfit.api.arguments import (
     as_names,
     checked_namespace,
 )
-from deskfit.api.changes import read_base
+from deskfit.api.checking import read_base
 from deskfit.api.inputs import Inputs
-from deskfit.api.inventory import Inventory, inventory
 from deskfit.api.origins import FileOrigin, LiveOrigin, Origin, Progress, api_errors_as_input, no_progress
-from deskfit.api.policy import Policy
-from deskfit.api.results import AuditReport, CheckReport, RenderReport, Report
-from deskfit.api.templating import RenderedWorkloads, render_workloads
+from deskfit.api.results import (
+    AuditReport,
+    CapacityReport,
+    CheckReport,
+    Inventory,
+    RenderedWorkloads,
+    RenderReport,
+    Report,
+)
+from deskfit.api.templating import render_workloads
 from deskfit.api.view import View
 from deskfit.engine.engine import Engine
-from deskfit.engine.insight.capacity import Capacity
-from deskfit.engine.insight.explanation import Explanation
-from deskfit.engine.plan.planning import Question
-from deskfit.engine.plan.results import Plan
-from deskfit.sources.api import Api
-from deskfit.sources.files.load import load_profiles, load_settings
+from deskfit.kube.client import Api
+from deskfit.manifests.load import load_profiles, load_settings
+from deskfit.plan.planning import Question
+from deskfit.plan.results import Plan
+from deskfit.reports.explain import Explanation
 
 
 class Cluster:
@@ -42,7 +49,7 @@ class Cluster:
 
     def __init__(self, view: View) -> None:
         """Use from_files, from_objects or from_kubeconfig."""
-        self.view = view
+        self._view = view
 
     @classmethod
     def from_files(
@@ -96,12 +103,17 @@ class Cluster:
     @property
     def profiles(self) -> tuple[str, ...]:
         """The names of the profiles."""
-        return tuple(sorted(self.view.engine.profiles))
+        return tuple(sorted(self._view.engine.profiles))
 
     @property
     def warnings(self) -> tuple[str, ...]:
         """What had to be left out when the cluster was read."""
-        return self.view.warnings
+        return self._view.warnings
+
+    @property
+    def taken_at(self) -> datetime | None:
+        """When the cluster was read, if that is known."""
+        return self._view.taken_at
 
     def check(
         self,
@@ -115,7 +127,7 @@ class Cluster:
         keep_going: bool = False,
     ) -> CheckReport:
         """Judges manifests that will be applied together. `base` holds them as they were before the change."""
-        inputs = Inputs(self.view, as_inputs(manifests, "manifest"), Policy.of(strict, fail_on))
+        inputs = Inputs(self._view, as_inputs(manifests, "manifest"), Policy.of(strict, fail_on))
         before = read_base(inputs, as_inputs(base, "base"))
         return checking.check(
             inputs, before, self._namespace(namespace), allow_empty=allow_empty, keep_going=keep_going
@@ -129,25 +141,29 @@ class Cluster:
         self, manifests: Manifests, *, namespace: str | None = None, keep_going: bool = False
     ) -> RenderReport:
         """The Pod of each workload, with the findings of its injection."""
-        inputs = Inputs(self.view, as_inputs(manifests, "manifest"))
+        inputs = Inputs(self._view, as_inputs(manifests, "manifest"))
         return rendering.render_all(inputs, self._namespace(namespace), keep_going=keep_going)
 
     def render_workloads(
         self, manifests: Manifests, *, namespace: str | None = None, keep_going: bool = False
     ) -> RenderedWorkloads:
         """The manifests with the injection written into their pod templates, and all else unchanged."""
-        inputs = Inputs(self.view, as_inputs(manifests, "manifest"))
+        inputs = Inputs(self._view, as_inputs(manifests, "manifest"))
         return render_workloads(inputs, self._namespace(namespace), keep_going=keep_going)
 
     def explain(
         self, target: Manifests, *, namespace: str | None = None, keep_going: bool = False
     ) -> Report[Explanation]:
         """Why pods get no node, or where they would go: for manifests, or for "pod/NAME", "deploy/NAME" and so on."""
-        return explaining.explain(self.view, target, self._namespace(namespace), keep_going=keep_going)
+        return explaining.explain(self._view, target, self._namespace(namespace), keep_going=keep_going)
 
-    def capacity(self, profiles: Iterable[str] = (), *, namespace: str | None = None) -> Report[Capacity]:
+    def capacity(
+        self, profiles: Iterable[str] = (), *, namespace: str | None = None, with_map: bool = False
+    ) -> CapacityReport:
         """The seats of these profiles, or of all. With a namespace, its quotas and its desktops count."""
-        return inspecting.capacity(self.view, as_names(profiles, "profiles"), checked_namespace(namespace))
+        return inspecting.capacity(
+            self._view, as_names(profiles, "profiles"), checked_namespace(namespace), with_map=with_map
+        )
 
     def plan(
         self,
@@ -159,12 +175,13 @@ class Cluster:
         add: Mapping[str, int] | None = None,
         waves: bool = False,
         namespace: str | None = None,
+        with_maps: bool = False,
     ) -> Plan:
         """Whether the wanted desktops and the workloads fit, together with the pods of nodes that go.
 
         Nodes are "node/NAME" or a label selector. `want` is keyed by profile, and `add` by pool or "node/NAME".
         """
-        given = checked_namespace(namespace) or (None if self.view.namespace == "default" else self.view.namespace)
+        given = checked_namespace(namespace) or (None if self._view.namespace == "default" else self._view.namespace)
         question = Question(
             want=as_counts(want, "want"),
             lose=as_names(lose, "lose"),
@@ -173,18 +190,18 @@ class Cluster:
             waves=waves,
             namespace=given,
         )
-        return planning.plan(Inputs(self.view, as_inputs(manifests, "manifest")), question)
+        return inspecting.plan(Inputs(self._view, as_inputs(manifests, "manifest")), question, with_maps=with_maps)
 
     def audit(self, *, namespace: str | None = None, strict: bool = False) -> AuditReport:
         """The faults in what runs, in one namespace or in all."""
-        return inspecting.audit(self.view, checked_namespace(namespace), Policy(strict))
+        return inspecting.audit(self._view, checked_namespace(namespace), Policy(strict))
 
     def inventory(self) -> Inventory:
         """The kinds of seat, each with a draft profile, and the workloads that choose their GPU by hand."""
-        return inventory(self.view)
+        return inspecting.inventory(self._view)
 
     def _namespace(self, given: str | None) -> str:
-        return checked_namespace(given) or self.view.namespace
+        return checked_namespace(given) or self._view.namespace
 
 
 def _engine(settings: Manifest | None) -> Engine:

@@ -9,20 +9,14 @@ from deskfit.api.arguments import Manifests, as_inputs
 from deskfit.api.inputs import Inputs
 from deskfit.api.results import Report
 from deskfit.api.view import View
-from deskfit.engine.insight.explanation import (
-    Explanation,
-    explain_manifest,
-    explain_pod,
-    explain_workload,
-    first_pending,
-)
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.text import STDIN
 from deskfit.model.fields import InvalidObject, Json
 from deskfit.model.kinds import kind_spelt
 from deskfit.model.pod_info import Owner, controller_of, parse_pod_info
 from deskfit.model.wording import nearest
 from deskfit.model.workloads import adapter_of
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.text import STDIN
+from deskfit.reports.explain import Explanation, explain_manifest, explain_pod, explain_workload, first_pending
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
@@ -62,7 +56,7 @@ def _explain_manifests(inputs: Inputs, namespace: str) -> list[Explanation]:
     found, engine = [], inputs.engine_with_objects(namespace)
     for document in inputs.workloads():
         try:
-            one = explain_manifest(engine, document.obj, namespace)
+            one = explain_manifest(engine.context(), document.obj, namespace)
         except InvalidObject as problem:
             inputs.reject(document, problem)
             continue
@@ -92,7 +86,7 @@ class _Finder:
         if (pod := parse_pod_info(manifest)) is None:
             raise self._error("has finished, so it needs no node")
         owner = None if pod.node or pod.owner.kind == "Pod" else self._find(*pod.owner, optional=True)
-        return explain_pod(self._engine, manifest, owner)
+        return explain_pod(self._engine.context(), manifest, owner)
 
     def _explain_workload(self, kind: str, name: str) -> Explanation:
         manifest = self._find(kind, name)
@@ -105,9 +99,9 @@ class _Finder:
         if pending and (not (pod := parse_pod_info(pending)) or pod.node):
             pending = None  # it has moved on since the pods were listed
         if manifest:
-            return explain_workload(self._engine, manifest, pending)
+            return explain_workload(self._engine.context(), manifest, pending)
         if pending:
-            return explain_pod(self._engine, pending)
+            return explain_pod(self._engine.context(), pending)
         raise self._absent()
 
     def _find(self, kind: str, name: str, *, optional: bool = False) -> Json | None:

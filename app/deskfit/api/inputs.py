@@ -5,21 +5,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from deskfit.api.helm import Templates
-from deskfit.api.policy import Policy
+from deskfit.api.arguments import Policy
 from deskfit.api.results import ManifestFinding, ObjectResult
 from deskfit.api.view import View
 from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Mode
-from deskfit.model.fields import InvalidObject, Json, identity
+from deskfit.manifests.document import Document
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.helm import Templates
+from deskfit.manifests.load import POOL, PROFILE, profile_findings, put_once
+from deskfit.manifests.mistakes import find_mistakes, refuse_unrendered
+from deskfit.manifests.objects import is_envelope
+from deskfit.manifests.reading import read_manifests
+from deskfit.manifests.text import Input, display_name
+from deskfit.model.fields import InvalidObject, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.workloads import is_autoscaler, is_workload
-from deskfit.sources.files.document import Document
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.load import POOL, PROFILE, profile_findings, put_once
-from deskfit.sources.files.manifests import read_manifests
-from deskfit.sources.files.mistakes import find_mistakes, refuse_unrendered
-from deskfit.sources.files.text import Input, display_name
 
 _MAX_EXCERPT = 160
 _PRIVATE_FIELDS = frozenset({"env", "args", "command"})
@@ -137,11 +138,6 @@ class Inputs:
 def values_of(record: Any) -> dict[str, Any]:
     """A dataclass's fields, to build a subclass from."""
     return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def is_envelope(obj: Json) -> bool:
-    """What is left of a List once its items have been read."""
-    return obj["kind"].endswith("List") and obj.keys() <= {"apiVersion", "kind", "metadata", "items"}
 
 
 def _title(document: Document) -> str:

@@ -1,28 +1,44 @@
-"""Questions about the cluster as it runs: its seats, and its faults."""
+"""Questions about the cluster as it runs: its seats, its faults, what it offers, and plans."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
-from deskfit.api.policy import Policy
-from deskfit.api.results import AuditReport, Report
+from deskfit.api.arguments import Policy
+from deskfit.api.inputs import Inputs
+from deskfit.api.results import AuditReport, CapacityReport, Inventory
 from deskfit.api.view import View
-from deskfit.engine.insight import audit as auditing
-from deskfit.engine.insight import capacity as counting
-from deskfit.engine.insight.capacity import Capacity
-from deskfit.engine.insight.drift import knows_profiles
 from deskfit.model import kinds
+from deskfit.model.fields import descend
 from deskfit.model.workloads import Workload
+from deskfit.plan.node_selection import BadQuestion
+from deskfit.plan.planning import BadManifest, Question, describe_pending, make_plan
+from deskfit.plan.results import Plan
+from deskfit.reports.adoption import hand_written
+from deskfit.reports.audit import find_faults
+from deskfit.reports.capacity import NodeSurvey, count_seats
+from deskfit.reports.drafts import drafts
+from deskfit.reports.drift import knows_profiles
+from deskfit.reports.fleet_map import fleet_map, map_of_all_profiles
+from deskfit.reports.seat_kinds import seat_kinds
 
 
-def capacity(view: View, names: Sequence[str], namespace: str | None) -> Report[Capacity]:
+def capacity(view: View, names: Sequence[str], namespace: str | None, *, with_map: bool) -> CapacityReport:
     view.require_cluster()
-    engine = view.engine
+    context = view.engine.context()
     for name in names:
         view.require_profile(name)
-    if namespace and "Namespace" in engine.fleet.listed and namespace not in engine.fleet.namespaces:
+    if namespace and "Namespace" in context.fleet.listed and namespace not in context.fleet.namespaces:
         raise view.error(f"has no namespace {namespace}")
-    survey = counting.NodeSurvey(engine, view.lookup)
-    found = [counting.capacity(engine, survey, name, namespace) for name in sorted(set(names or engine.profiles))]
-    return Report(results=tuple(found), warnings=view.stale_warnings(), unchecked=tuple(engine.unchecked()))
+    survey = NodeSurvey(context, view.lookup)
+    found = [count_seats(context, survey, name, namespace) for name in sorted(set(names or context.profiles))]
+    return CapacityReport(
+        results=tuple(found),
+        warnings=view.stale_warnings(),
+        unchecked=tuple(context.unchecked()),
+        map=fleet_map(context, survey, found) if with_map else None,
+        pending=tuple(describe_pending(context, view.lookup)) if with_map else (),
+    )
 
 
 def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
@@ -33,9 +49,9 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
     # A mistyped namespace would pass.
     if namespace and not running.workloads and namespace not in {*fleet.namespaces, *fleet.pods.slot_of}:
         raise view.error(f"has no namespace {namespace}")
-    faults = auditing.audit(engine, _with_progress(view, running.workloads), namespace)
+    faults = find_faults(engine.context(), _with_progress(view, running.workloads), namespace)
     unchecked = [f"{kind}s" for kind in running.unlisted]
-    if not knows_profiles(engine):
+    if not knows_profiles(engine.context()):
         unchecked.append("profiles")
     if kinds.DISRUPTION_BUDGET.name not in fleet.listed:
         unchecked.append("disruption budgets")
@@ -54,3 +70,38 @@ def _with_progress(view: View, workloads: list[Workload]) -> Iterator[Workload]:
         for done, workload in enumerate(workloads):
             advance(done, len(workloads))
             yield workload
+
+
+def inventory(view: View) -> Inventory:
+    context, running = view.engine.context(), view.running_workloads()
+    found = drafts(context, seat_kinds(context))
+    return Inventory(
+        results=tuple(found),
+        warnings=(*view.stale_warnings(), *running.warnings),
+        unchecked=() if "Pod" in context.fleet.listed else ("running pods",),
+        nodes=context.fleet.nodes.present.bit_count(),
+        hand_written=tuple(hand_written(context, found, running.workloads, view.lookup)),
+    )
+
+
+def plan(inputs: Inputs, question: Question, *, with_maps: bool) -> Plan:
+    """The question's manifests are those of the inputs."""
+    view, fleet = inputs.view, inputs.engine.fleet
+    view.require_cluster()
+    asks_more = question.want or question.lose or question.drain or question.add
+    inputs.require_a_workload(bool(inputs.workloads() or asks_more))
+    inputs.gathered_errors(keep_going=False)
+    manifests = [document.obj for document in inputs.documents]
+    declared = {descend(obj, "metadata").get("name") for obj in manifests if obj["kind"] == "Namespace"}
+    name = question.namespace
+    if name and question.want and "Namespace" in fleet.listed and name not in {*fleet.namespaces, *declared}:
+        raise view.error(f"has no namespace {name}")
+    question, draw = replace(question, manifests=manifests), partial(map_of_all_profiles, namespace=name)
+    try:
+        with view.progress("Planning") as advance:
+            found = make_plan(inputs.engine.context(), question, view.lookup, advance, draw if with_maps else None)
+    except BadQuestion as error:
+        raise view.error(str(error)) from None
+    except BadManifest as error:
+        raise inputs.documents[error.index].error(error.error) from None
+    return replace(found, warnings=view.stale_warnings())

@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from deskfit.api.manifest_store import Key, ManifestStore, key_of
 from deskfit.engine.engine import Engine
+from deskfit.kube.client import Api, ApiError, Forbidden, NotFound
+from deskfit.kube.listing import each_object, load_live
+from deskfit.manifests.document import Document
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.load import load_cluster
+from deskfit.manifests.reading import ClusterFile
+from deskfit.manifests.store import Key, ManifestStore, key_of
+from deskfit.manifests.text import STDIN, Buffer, Input
 from deskfit.model.fields import InvalidObject, Json, identity
 from deskfit.model.kinds import KINDS, WORKLOAD_KINDS
-from deskfit.sources.api import Api, ApiError, Forbidden, NotFound
-from deskfit.sources.files.cluster import ClusterFile
-from deskfit.sources.files.document import Document
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.load import load_cluster
-from deskfit.sources.files.text import STDIN, Buffer, Input
-from deskfit.sources.live.once import each_object, load_live
 
 # Given a description of some long work, a context in which to report the amount done and, if known, the total.
 Progress = Callable[[str], AbstractContextManager[Callable[[int, int | None], None]]]
-_READING = "Reading the cluster"
+READING = "Reading the cluster"
 _LIVE = "the cluster"
 
 
@@ -61,7 +61,7 @@ class FileOrigin:
         self._path = path if isinstance(path, Buffer) else os.path.abspath(path)
         self._can_reread = isinstance(path, Buffer) or (str(path) != STDIN and os.path.isfile(path))
         self._store = ManifestStore(engine.fleet, every_pod=not self._can_reread)
-        with progress(_READING) as advance:
+        with progress(READING) as advance:
             self._file = load_cluster(engine, path, progress=advance, watch=self._store.keep)
         self.name, self.taken_at = self._file.name, self._file.taken_at
 
@@ -101,7 +101,7 @@ class LiveOrigin:
         self.taken_at: datetime | None = datetime.now(UTC)
         self._api, self._progress = api, progress
         self._store = ManifestStore(engine.fleet)
-        with progress(_READING) as advance, api_errors_as_input():
+        with progress(READING) as advance, api_errors_as_input():
             self.warnings = load_live(engine, api, lambda _kind, count: advance(count, None), watch=self._store.keep)
 
     def get(self, kind: str, namespace: str, name: str, *, optional: bool = False) -> Json | None:
@@ -123,7 +123,7 @@ class LiveOrigin:
         return {key_of(obj): obj for obj in self.workloads(tuple(kind.name for kind in WORKLOAD_KINDS)).manifests}
 
     def workloads(self, kinds: tuple[str, ...]) -> Listed:
-        with self._progress(_READING) as advance, api_errors_as_input():
+        with self._progress(READING) as advance, api_errors_as_input():
             listing = each_object(self._api, kinds, lambda _kind, count: advance(count, None))
             return Listed(list(listing), listing.listed)
 

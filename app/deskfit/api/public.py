@@ -3,25 +3,24 @@
 # mypy: implicit-reexport
 
 from deskfit.api.cluster import Cluster
-from deskfit.api.inventory import Inventory
 from deskfit.api.results import (
     AuditReport,
+    CapacityReport,
     CheckReport,
     CheckResult,
+    Inventory,
     ManifestFinding,
     ObjectResult,
+    RenderedWorkloads,
     Rendering,
     RenderReport,
     Report,
 )
-from deskfit.api.templating import RenderedWorkloads
-from deskfit.engine.insight.audit_finding import AuditFinding
-from deskfit.engine.insight.capacity import Capacity, ChoiceSeats
-from deskfit.engine.insight.explanation import Explanation
-from deskfit.engine.inventory.adoption import HandWritten
-from deskfit.engine.inventory.drafts import Draft
-from deskfit.engine.inventory.seat_kinds import SeatKind
-from deskfit.engine.plan.results import (
+from deskfit.api.snapshot import Snapshot
+from deskfit.manifests.errors import InputError
+from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, Severity, Verdict
+from deskfit.model.rule_ids import RuleId
+from deskfit.plan.results import (
     Competition,
     Displaced,
     FreeSeats,
@@ -32,6 +31,10 @@ from deskfit.engine.plan.results import (
     Wanted,
     Wave,
 )
-from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, Severity, Verdict
-from deskfit.model.rule_ids import RuleId
-from deskfit.sources.files.errors import InputError
+from deskfit.reports.adoption import HandWritten
+from deskfit.reports.attempt import Attempt
+from deskfit.reports.audit_finding import AuditFinding
+from deskfit.reports.capacity import Capacity, ChoiceSeats
+from deskfit.reports.drafts import Draft
+from deskfit.reports.explain import Explanation
+from deskfit.reports.seat_kinds import SeatKind

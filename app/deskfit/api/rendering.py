@@ -5,13 +5,13 @@ from copy import deepcopy
 from deskfit.api.inputs import Inputs
 from deskfit.api.results import Rendering, RenderReport
 from deskfit.engine.engine import Engine
-from deskfit.model.devices.claims import get_claim_references
+from deskfit.manifests.document import Document
+from deskfit.manifests.errors import InputError
+from deskfit.model.device_claims import get_claim_references
 from deskfit.model.fields import InvalidObject, Json, descend, identity
 from deskfit.model.findings import Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.profiles.claims import templates_of
-from deskfit.sources.files.document import Document
-from deskfit.sources.files.errors import InputError
 
 
 def render_all(inputs: Inputs, namespace: str, *, keep_going: bool) -> RenderReport:

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
-from deskfit.engine.insight.audit_finding import AuditFinding
 from deskfit.engine.settings import Mode
+from deskfit.manifests.errors import InputError
 from deskfit.model.fields import Json
 from deskfit.model.findings import Finding, Judgement
-from deskfit.sources.files.errors import InputError
+from deskfit.plan.results import Displaced
+from deskfit.reports.adoption import HandWritten
+from deskfit.reports.audit_finding import AuditFinding
+from deskfit.reports.capacity import Capacity
+from deskfit.reports.drafts import Draft
 
 T = TypeVar("T")
 
@@ -108,9 +112,33 @@ class RenderReport(ManifestReport[Rendering]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CapacityReport(Report[Capacity]):
+    """The seats of each profile. The other two fields are filled only if the call said `with_map`."""
+
+    map: Json | None = None
+    pending: tuple[Displaced, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class AuditReport(Report[AuditFinding]):
     """The faults in what runs, the gravest first."""
 
     pods: int  # how many were audited
     workloads: int
     passed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inventory(Report[Draft]):
+    """A result for each kind of seat."""
+
+    nodes: int  # in all, with or without a GPU
+    hand_written: tuple[HandWritten, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RenderedWorkloads(ManifestReport[ObjectResult]):
+    """A result for each workload that names a profile. If any fails there is no output, lest half be applied."""
+
+    objects: tuple[Json, ...] = ()  # every object of the input
+    text: str = ""  # the same as YAML, with the input's comments and order

@@ -1,12 +1,14 @@
 """The input with the injection written into its pod templates, for when no webhook is to do it."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from deskfit.api.inputs import Inputs
 from deskfit.api.rendering import claim_templates
-from deskfit.api.results import ManifestReport, ObjectResult
-from deskfit.api.rewriting import Change, rewritten
+from deskfit.api.results import ObjectResult, RenderedWorkloads
+from deskfit.manifests.document import Document
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.rewriting import Rewrite, rewritten
 from deskfit.model.fields import InvalidObject, Json, Path, descend, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.names import PROFILE_LABEL
@@ -14,21 +16,11 @@ from deskfit.model.pod_info import Owner
 from deskfit.model.workloads import Workload, adapter_of, parse_workload
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
-from deskfit.sources.files.document import Document
-from deskfit.sources.files.errors import InputError
 
 _FIXED = (
     "a template cannot carry the choice of a GPU by free room, and its node terms are those of today: "
     "render again when the profiles or the kinds of node change"
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class RenderedWorkloads(ManifestReport[ObjectResult]):
-    """A result for each workload that names a profile. If any fails there is no output, lest half be applied."""
-
-    objects: tuple[Json, ...] = ()  # every object of the input
-    text: str = ""  # the same as YAML, with the input's comments and order
 
 
 def render_workloads(inputs: Inputs, namespace: str, *, keep_going: bool) -> RenderedWorkloads:
@@ -44,7 +36,7 @@ def render_workloads(inputs: Inputs, namespace: str, *, keep_going: bool) -> Ren
             first = next(finding for entry in report.entries for finding in entry.findings if finding.blocks)
             raise InputError(*first.place, f"{first.message} [{first.rule}]")
         return report
-    changes = [injected.get(document) or Change(document, document.obj) for document in inputs.all_documents]
+    changes = [injected.get(document) or Rewrite(document, document.obj) for document in inputs.all_documents]
     objects = tuple(deepcopy(obj) for change in changes for obj in (*change.prerequisites, change.new))
     return replace(report, objects=objects, text=rewritten(changes), warnings=tuple(writer.limits))
 
@@ -66,7 +58,7 @@ class _TemplateWriter:
         self._inputs, self._engine, self._namespace = inputs, inputs.engine_with_objects(namespace), namespace
         self._present = [document.obj for document in inputs.all_documents]
 
-    def change(self, document: Document) -> Change | None:
+    def change(self, document: Document) -> Rewrite | None:
         try:
             change, findings = self._inject(document, parse_workload(document.obj, self._namespace))
         except InvalidObject as problem:
@@ -76,17 +68,17 @@ class _TemplateWriter:
         self.results.append(ObjectResult(**about))
         return change
 
-    def _inject(self, document: Document, workload: Workload) -> tuple[Change | None, tuple[Finding, ...]]:
+    def _inject(self, document: Document, workload: Workload) -> tuple[Rewrite | None, tuple[Finding, ...]]:
         findings = self._engine.render(document.obj, self._namespace).findings
         profile = self._engine.profiles.get(descend(workload.template, "metadata", "labels").get(PROFILE_LABEL, ""))
         if profile is None or any(finding.severity is Severity.ERROR for finding in findings):
             return None, findings
-        if workload.adapter.is_lower_bound:
+        if workload.adapter.is_virtual_machine:
             self.limits[f"a {workload.kind} has no pod template, so it is left to the webhook"] = None
             return None, findings
         injection, at = self._injection(workload, profile), workload.template_path
         self.limits |= dict.fromkeys([_FIXED, *self._limits_of(profile, injection)])
-        change = Change(document, _with(document.obj, at, injection.pod), self._prerequisites(workload, injection.pod))
+        change = Rewrite(document, _with(document.obj, at, injection.pod), self._prerequisites(workload, injection.pod))
         return change, self._engine.adjust(replace(finding, path=at + finding.path) for finding in injection.findings)
 
     def _injection(self, workload: Workload, profile: DesktopProfile) -> Injection:

@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 from deskfit.api.origins import FileOrigin, Origin, Progress
 from deskfit.engine.engine import Engine
+from deskfit.manifests.document import Document
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.trim import WORKLOAD_KINDS, trim
 from deskfit.model.fields import InvalidObject, Json, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed, nearest
 from deskfit.model.workloads import Workload, parse_workload
-from deskfit.sources.files.document import Document
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.trim import WORKLOAD_KINDS, trim
 
 STALE_AFTER = timedelta(days=14)
 

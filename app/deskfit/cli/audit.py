@@ -8,25 +8,37 @@ from typing import Annotated
 
 import typer
 
-from deskfit.cli import view as shared
-from deskfit.cli.insight.findings import finding_lines
-from deskfit.cli.insight.options import Format, FormatOption, namespace_option, open_cluster, unchecked_line
-from deskfit.cli.terminal import FAILED, PASSED, counted, painter, print_json, printable, warn
-from deskfit.engine.insight.audit_finding import AuditFinding
-from deskfit.model.findings import Severity
+from deskfit import AuditFinding, Severity
+from deskfit.cli.options import (
+    ClusterOption,
+    ContextOption,
+    Format,
+    FormatOption,
+    KubeconfigOption,
+    LiveOption,
+    ProfilesOption,
+    SettingsOption,
+    ViewOptions,
+    namespace_option,
+    open_cluster,
+    without_collection,
+)
+from deskfit.cli.report import finding_lines, unchecked_line
+from deskfit.cli.terminal import FAILED, PASSED, counted, painter, print_json, warn
+from deskfit.model.escaping import printable
 from deskfit.model.wording import listed
 
 _MOST_OF_A_RULE = 20
 
 
 def audit(
-    profiles: shared.ProfilesOption = None,
-    cluster: shared.ClusterOption = None,
-    live: shared.LiveOption = False,
-    kubeconfig: shared.KubeconfigOption = None,
-    context: shared.ContextOption = None,
+    profiles: ProfilesOption = None,
+    cluster: ClusterOption = None,
+    live: LiveOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
     namespace: Annotated[str | None, namespace_option("Audit this namespace alone, not all of them.")] = None,
-    settings: shared.SettingsOption = None,
+    settings: SettingsOption = None,
     output_format: FormatOption = Format.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
@@ -34,9 +46,9 @@ def audit(
 
     The exit status is 0 if it passes, 1 if errors were found, and 2 if the cluster or the call could not be read.
     """
-    options = shared.ViewOptions.of(locals())
+    options = ViewOptions.of(locals())
     opened = open_cluster(options)
-    with shared.without_collection():
+    with without_collection():
         report = opened.audit(namespace=namespace, strict=strict)
     warn(report.warnings)
     if output_format is Format.JSON:

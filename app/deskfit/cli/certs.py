@@ -26,7 +26,7 @@ def certs(
     force: Annotated[bool, typer.Option("--force", help="Replace a set that is already there.")] = False,
 ) -> None:
     """Make a CA and a certificate for serve --cert-dir."""
-    from deskfit.webhook.certificates.local import AUTHORITIES, CERTIFICATE, KEY, write_local_set
+    from deskfit.webhook.certificates.issuing import AUTHORITIES, CERTIFICATE, KEY, write_local_set
 
     hosts = hosts or _LOOPBACK
     for host in hosts:

@@ -7,16 +7,24 @@ from typing import Annotated
 
 import typer
 
-from deskfit.api.policy import CAN_FAIL_ON, Policy
-from deskfit.api.results import CheckReport
-from deskfit.cli import view as shared
+from deskfit import CheckReport, Cluster, InputError, RuleId, Verdict
 from deskfit.cli.formats import github, json, junit, sarif, text
+from deskfit.cli.options import (
+    ClusterOption,
+    ContextOption,
+    KubeconfigOption,
+    LiveOption,
+    NamespaceOption,
+    PathsArgument,
+    ProfilesOption,
+    SettingsOption,
+    ViewOptions,
+)
 from deskfit.cli.report import exit_status
 from deskfit.cli.terminal import complain, warn
-from deskfit.sources.files.errors import InputError
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     SARIF = "sarif"
@@ -25,28 +33,30 @@ class Format(StrEnum):
 
 
 _WRITERS = {
-    Format.TEXT: text.write,
-    Format.JSON: json.write,
-    Format.SARIF: sarif.write,
-    Format.JUNIT: junit.write,
-    Format.GITHUB: github.write,
+    ReportFormat.TEXT: text.write,
+    ReportFormat.JSON: json.write,
+    ReportFormat.SARIF: sarif.write,
+    ReportFormat.JUNIT: junit.write,
+    ReportFormat.GITHUB: github.write,
 }
 
 
 def _complete_fail_on(incomplete: str) -> list[str]:
-    return [name for name in CAN_FAIL_ON if name.startswith(incomplete)]
+    return [name.value for name in (*Verdict, *RuleId) if name is not Verdict.FITS and name.startswith(incomplete)]
 
 
 def check(
-    paths: shared.PathsArgument,
-    profiles: shared.ProfilesOption = None,
-    cluster: shared.ClusterOption = None,
-    live: shared.LiveOption = False,
-    kubeconfig: shared.KubeconfigOption = None,
-    context: shared.ContextOption = None,
-    namespace: shared.NamespaceOption = None,
-    settings: shared.SettingsOption = None,
-    output_format: Annotated[Format, typer.Option("--format", help="How to print the report.")] = Format.TEXT,
+    paths: PathsArgument,
+    profiles: ProfilesOption = None,
+    cluster: ClusterOption = None,
+    live: LiveOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    settings: SettingsOption = None,
+    output_format: Annotated[
+        ReportFormat, typer.Option("--format", help="How to print the report.")
+    ] = ReportFormat.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     fail_on: Annotated[
         list[str] | None,
@@ -66,7 +76,7 @@ def check(
 
     The exit status is 0 if they pass, 1 if errors were found, and 2 if the input or the call could not be read.
     """
-    options = shared.ViewOptions.of(locals())
+    options = ViewOptions.of(locals())
     options.check_stdin([*paths, *(base or ())])
     failing = _read_fail_on(fail_on or [])
     try:
@@ -82,9 +92,12 @@ def check(
     raise typer.Exit(exit_status(report))
 
 
-def _read_fail_on(given: list[str]) -> frozenset[str]:
-    """A slip is told before a large cluster is read."""
+def _read_fail_on(given: list[str]) -> list[str]:
+    """Splits the names, and tries them on an empty check, so that a slip is told before a large cluster is read."""
+    names = [name for value in given for name in value.replace(",", " ").split()]
     try:
-        return Policy.of(False, [name for value in given for name in value.replace(",", " ").split()]).fail_on
+        if names:
+            Cluster.from_files().check((), fail_on=names, allow_empty=True)
     except InputError as error:
         raise typer.BadParameter(error.cause, param_hint="--fail-on") from None
+    return names

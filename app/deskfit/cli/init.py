@@ -7,13 +7,23 @@ from typing import Annotated
 
 import typer
 
-from deskfit.api.inventory import Inventory
+from deskfit import InputError, Inventory
 from deskfit.cli import inventory as inventories
-from deskfit.cli import view as shared
-from deskfit.cli.insight.options import Format, FormatOption, open_cluster, unchecked_line
-from deskfit.cli.terminal import counted, painter, print_json, printable, warn
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.text import STDIN, display_name
+from deskfit.cli.options import (
+    ClusterOption,
+    ContextOption,
+    Format,
+    FormatOption,
+    KubeconfigOption,
+    LiveOption,
+    SettingsOption,
+    ViewOptions,
+    open_cluster,
+)
+from deskfit.cli.report import unchecked_line
+from deskfit.cli.terminal import counted, painter, print_json, warn
+from deskfit.manifests.text import STDIN, display_name
+from deskfit.model.escaping import printable
 
 
 def init(
@@ -21,18 +31,18 @@ def init(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Write the drafts into this folder.", readable=False),
     ] = None,
-    cluster: shared.ClusterOption = None,
-    live: shared.LiveOption = False,
-    kubeconfig: shared.KubeconfigOption = None,
-    context: shared.ContextOption = None,
-    settings: shared.SettingsOption = None,
+    cluster: ClusterOption = None,
+    live: LiveOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    settings: SettingsOption = None,
     output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Show what the fleet offers, and draft profiles for it.
 
     No file is overwritten, and nothing is applied to the cluster.
     """
-    options = shared.ViewOptions.of(locals())
+    options = ViewOptions.of(locals())
     if str(output) == STDIN:
         raise typer.BadParameter("needs the name of a folder", param_hint="--output")
     inventory = open_cluster(options).inventory()
@@ -72,7 +82,7 @@ def _print_inventory(inventory: Inventory) -> None:
         print(paint(unchecked_line(inventory.unchecked), "dim"))
 
 
-def _live(options: shared.ViewOptions) -> str:
+def _live(options: ViewOptions) -> str:
     given = {"--kubeconfig": options.kubeconfig, "--context": options.context}
     return " ".join(f"{flag} {value}" for flag, value in given.items() if value) or "--live"
 

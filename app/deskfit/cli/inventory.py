@@ -1,17 +1,14 @@
 """A fleet's inventory as text and as JSON, and its drafts as commented YAML."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from deskfit.api.inventory import Inventory
-from deskfit.cli.terminal import counted, printable
-from deskfit.engine.inventory.drafts import Draft
-from deskfit.engine.inventory.seat_kinds import SeatKind
+from deskfit import Draft, Inventory, SeatKind
+from deskfit.cli.terminal import Paint, counted
+from deskfit.manifests.yaml_writer import to_yaml
+from deskfit.model.escaping import printable
 from deskfit.model.fields import Json
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.wording import listed
-from deskfit.profiles.gpu.naming import format_size
-from deskfit.profiles.gpu.spec import OFFERS
-from deskfit.sources.files.yaml_writer import to_yaml
 
 _MOST_WORKLOADS = 20
 _MOST_ZONES = 4
@@ -31,7 +28,7 @@ _NEXT_STEPS = """\
 """
 
 
-def lines(inventory: Inventory, paint: Callable[[str, str], str]) -> Iterator[str]:
+def lines(inventory: Inventory, paint: Paint) -> Iterator[str]:
     if not inventory:
         yield f"No GPU was found on {counted(inventory.nodes, 'node')}, by their labels, resources or devices."
         return
@@ -66,7 +63,7 @@ def _row(draft: Draft) -> tuple[str, ...]:
     return (
         kind.model or f"unknown {kind.vendor}",
         " ".join(filter(None, sharing)),
-        format_size(kind.memory) if kind.memory else "?",
+        kind.size or "?",
         *map(str, (len(kind.nodes), kind.seats, kind.used)),
         draft.name or "-",
         ", ".join(places),
@@ -78,11 +75,6 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
-def _summary(kind: SeatKind) -> str:
-    size = f", {format_size(kind.memory)} each" if kind.memory else ""
-    return f"{OFFERS.get(kind.sharing, kind.sharing)} of {kind.model or 'an unknown model'}{size}"
 
 
 def to_json(inventory: Inventory) -> Json:
@@ -100,7 +92,7 @@ def _kind_to_json(draft: Draft) -> Json:
         "model": kind.model,
         "sharing": kind.sharing,
         "migProfile": kind.mig_profile,
-        "memory": format_size(kind.memory) if kind.memory else None,
+        "memory": kind.size,
         "allocation": kind.allocation,
         "graphics": kind.graphics,
         "encoder": kind.encoder,
@@ -118,7 +110,7 @@ def _kind_to_json(draft: Draft) -> Json:
 
 def draft_text(kind: SeatKind, profile: Json) -> str:
     zones = listed(zone.name for zone in kind.zones if zone.name)
-    header = [f"A draft for {_summary(kind)}."]
+    header = [f"A draft for {kind}."]
     if kind.nodes:
         where = f" in {zones}" if zones else ""
         header.append(f"The fleet has {counted(kind.seats, 'such seat')} on {counted(len(kind.nodes), 'node')}{where}.")

@@ -11,12 +11,12 @@ import typer
 
 from deskfit.cli.serve import parse_duration
 from deskfit.cli.terminal import UNREADABLE, complain
-from deskfit.load.labeller import Change, Labeller
-from deskfit.load.prometheus import Prometheus, PrometheusError
-from deskfit.load.signals import NODE_LABELS, LoadSettings
+from deskfit.controllers.labeller import LabelChange, Labeller
+from deskfit.controllers.load_signals import NODE_LABELS, LoadSettings
+from deskfit.controllers.prometheus import Prometheus, PrometheusError
+from deskfit.kube.client import Api, runs_in_cluster
+from deskfit.logs import log_as_json
 from deskfit.model.wording import counted
-from deskfit.sources.api import Api, runs_in_cluster
-from deskfit.webhook.logs import log_as_json
 
 log = logging.getLogger(__name__)
 
@@ -133,10 +133,10 @@ def _until_stopped(labeller: Labeller, interval: timedelta) -> None:
     log.info("stopped")
 
 
-def _print_change(change: Change) -> None:
+def _print_change(change: LabelChange) -> None:
     print(f"node/{change.node}: {'added' if change.added else 'removed'} {change.label} ({change.why})")
 
 
-def _log_change(change: Change) -> None:
+def _log_change(change: LabelChange) -> None:
     fields = {"node": change.node, "label": change.label, "why": change.why}
     log.info("added a label" if change.added else "removed a label", extra={"fields": fields})

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from deskfit import __version__
+from deskfit import InputError, __version__
 from deskfit.cli import audit, capacity, certs, check, explain, init, label_nodes, plan, render, serve, snapshot
-from deskfit.cli.terminal import UNREADABLE, complain, printable
-from deskfit.sources.api import ApiError
-from deskfit.sources.files.errors import InputError
+from deskfit.cli.terminal import UNREADABLE, complain
+from deskfit.kube.client import ApiError
+from deskfit.model.escaping import printable
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "init": init.init,

@@ -7,13 +7,26 @@ from typing import Annotated
 
 import typer
 
-from deskfit.cli import view as shared
-from deskfit.cli.insight import plan_text
-from deskfit.cli.insight.options import Format, FormatOption, check_html, namespace_option, open_cluster, unchecked_line
-from deskfit.cli.insight.page import plan_page
-from deskfit.cli.snapshot import write_whole
-from deskfit.cli.terminal import FAILED, painter, print_json, printable, warn
-from deskfit.engine.plan.results import PlanVerdict
+from deskfit import PlanVerdict
+from deskfit.cli import plan_text
+from deskfit.cli.options import (
+    ClusterOption,
+    ContextOption,
+    Format,
+    FormatOption,
+    KubeconfigOption,
+    LiveOption,
+    ProfilesOption,
+    SettingsOption,
+    ViewOptions,
+    check_html,
+    namespace_option,
+    open_cluster,
+    without_collection,
+)
+from deskfit.cli.page import plan_page
+from deskfit.cli.report import unchecked_line
+from deskfit.cli.terminal import FAILED, painter, print_json, warn, write_whole
 
 
 def _repeatable(name: str, metavar: str, help: str) -> object:
@@ -38,15 +51,15 @@ def plan(
         list[str] | None, _repeatable("--add", "POOL=N", "Add N nodes to a pool, or with node/NAME=N, N copies.")
     ] = None,
     waves: Annotated[bool, typer.Option("--waves", help="Split the drain into batches that each fit.")] = False,
-    profiles: shared.ProfilesOption = None,
-    cluster: shared.ClusterOption = None,
-    live: shared.LiveOption = False,
-    kubeconfig: shared.KubeconfigOption = None,
-    context: shared.ContextOption = None,
+    profiles: ProfilesOption = None,
+    cluster: ClusterOption = None,
+    live: LiveOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
     namespace: Annotated[
         str | None, namespace_option("The namespace of the wanted desktops, and of manifests that name none.")
     ] = None,
-    settings: shared.SettingsOption = None,
+    settings: SettingsOption = None,
     output_format: FormatOption = Format.TEXT,
     html: Annotated[
         Path | None,
@@ -57,7 +70,7 @@ def plan(
 
     The exit status is 1 if the plan falls short in every order, and 2 if the input or the call could not be read.
     """
-    options = shared.ViewOptions.of(locals())
+    options = ViewOptions.of(locals())
     if not (paths or want or lose or drain or add):
         raise typer.BadParameter("nothing to plan: give --want, --lose, --drain, --add or a PATH")
     if waves and not drain:
@@ -66,14 +79,20 @@ def plan(
     wanted, added = _numbers(want, "--want", "PROFILE=N"), _numbers(add, "--add", "POOL=N or node/NAME=N")
     options.check_stdin(paths or ())
     opened = open_cluster(options)
-    with shared.without_collection():
+    with without_collection():
         result = opened.plan(
-            paths or (), want=wanted, lose=lose or (), drain=drain or (), add=added, waves=waves, namespace=namespace
+            paths or (),
+            want=wanted,
+            lose=lose or (),
+            drain=drain or (),
+            add=added,
+            waves=waves,
+            namespace=namespace,
+            with_maps=bool(html),
         )
     warn(result.warnings)
     if html:
-        write_whole(html, [plan_page(opened.view, result, namespace)])
-        print(printable(f"Wrote {html}"), file=sys.stderr)
+        write_whole(html, plan_page(result, opened.taken_at, namespace))
     if output_format is Format.JSON:
         print_json(result.to_json())
     else:

@@ -7,24 +7,35 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from deskfit.api.results import ManifestReport, Rendering, Result
-from deskfit.cli import view as shared
+from deskfit import CheckReport, RenderedWorkloads, Rendering, RenderReport
 from deskfit.cli.formats.text import write_entry
+from deskfit.cli.options import (
+    ClusterOption,
+    ContextOption,
+    KubeconfigOption,
+    LiveOption,
+    NamespaceOption,
+    PathsArgument,
+    ProfilesOption,
+    SettingsOption,
+    ViewOptions,
+)
 from deskfit.cli.report import exit_status, position
-from deskfit.cli.terminal import complain, painter, printable
+from deskfit.cli.terminal import complain, painter
+from deskfit.manifests.yaml_writer import to_yaml
+from deskfit.model.escaping import printable
 from deskfit.model.fields import Json
-from deskfit.sources.files.yaml_writer import to_yaml
 
 
 def render(
-    paths: shared.PathsArgument,
-    profiles: shared.ProfilesOption = None,
-    cluster: shared.ClusterOption = None,
-    live: shared.LiveOption = False,
-    kubeconfig: shared.KubeconfigOption = None,
-    context: shared.ContextOption = None,
-    namespace: shared.NamespaceOption = None,
-    settings: shared.SettingsOption = None,
+    paths: PathsArgument,
+    profiles: ProfilesOption = None,
+    cluster: ClusterOption = None,
+    live: LiveOption = False,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    namespace: NamespaceOption = None,
+    settings: SettingsOption = None,
     diff: Annotated[bool, typer.Option("--diff", help="Show only what is injected.")] = False,
     workloads: Annotated[
         bool, typer.Option("--workloads", help="Print the input, with the injection written into its pod templates.")
@@ -34,7 +45,7 @@ def render(
 
     Findings go to standard error. The exit status is as for check.
     """
-    options = shared.ViewOptions.of(locals())
+    options = ViewOptions.of(locals())
     options.check_stdin(paths)
     if diff and workloads:
         raise typer.BadParameter("cannot be used with --workloads; compare its output with diff", param_hint="--diff")
@@ -57,7 +68,7 @@ def render(
     _finish(report)
 
 
-def _finish(report: ManifestReport[Result]) -> NoReturn:
+def _finish(report: CheckReport | RenderReport | RenderedWorkloads) -> NoReturn:
     for limit in report.warnings:
         complain(limit, "note")
     for entry in report.entries:

@@ -1,19 +1,31 @@
 """The words and numbers that the formats of a report share."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
-from deskfit.api.results import CheckReport, CheckResult, Located, ManifestFinding, ManifestReport, ObjectResult, Result
-from deskfit.cli.terminal import FAILED, PASSED, UNREADABLE, counted
-from deskfit.model.findings import Finding, Judgement, Severity, Verdict
+from deskfit import (
+    CheckReport,
+    CheckResult,
+    Finding,
+    Judgement,
+    ManifestFinding,
+    ObjectResult,
+    RenderedWorkloads,
+    RenderReport,
+    Severity,
+    Verdict,
+)
+from deskfit.cli.terminal import FAILED, PASSED, SEVERITY_COLOURS, UNREADABLE, Paint, counted
+from deskfit.model.escaping import printable
 
 
-def exit_status(report: ManifestReport[Result]) -> int:
+def exit_status(report: CheckReport | RenderReport | RenderedWorkloads) -> int:
     if report.errors:
         return UNREADABLE
     return PASSED if report.passed else FAILED
 
 
-def position(located: Located) -> str:
+def position(located: ObjectResult | ManifestFinding) -> str:
     file, line = located.place
     return f"{file}:{line}" if line else file
 
@@ -64,3 +76,13 @@ def explanation(finding: Finding) -> list[str]:
     """The lines that follow a finding's message."""
     fixes = [f"fix: {fix.summary}" for fix in finding.fixes]
     return [*finding.details, *fixes, *(f"hint: {hint}" for hint in finding.hints)]
+
+
+def finding_lines(finding: Finding, paint: Paint) -> Iterator[str]:
+    severity = paint(finding.severity.value, SEVERITY_COLOURS[finding.severity])
+    yield f"  {severity}: {printable(finding.message)} {paint(f'[{finding.rule}]', 'dim')}"
+    yield from (f"    {printable(line)}" for line in explanation(finding))
+
+
+def unchecked_line(unchecked: Iterable[str]) -> str:
+    return f"Not in the view of the cluster, so unchecked: {', '.join(unchecked)}"

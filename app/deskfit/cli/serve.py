@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from deskfit.cli.terminal import UNREADABLE, complain
-from deskfit.sources.api import runs_in_cluster
+from deskfit.kube.client import runs_in_cluster
 
 _DURATION = re.compile(r"([0-9]{1,5})([smhd])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}

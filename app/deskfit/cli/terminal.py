@@ -1,23 +1,27 @@
-"""What every command says to a person: exit statuses, errors, colour and progress."""
+"""What every command puts out: exit statuses, errors, colour, progress and files."""
 
 import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TextIO
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from deskfit.model.escaping import printable as printable
-from deskfit.model.escaping import to_json
+from deskfit import InputError, Severity, Verdict
+from deskfit.manifests.text import display_name
+from deskfit.model.escaping import printable, to_json
 
 PASSED, FAILED, UNREADABLE = 0, 1, 2
 
 _COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _QUIET_SECONDS = 0.5
+VERDICT_COLOURS = {Verdict.FITS: "green", Verdict.IMPOSSIBLE: "red", Verdict.UNKNOWN: "cyan"}
+SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
 
 def painter(stream: TextIO) -> Callable[[str, str], str]:
@@ -64,3 +68,24 @@ def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
             bar.update(bar.task_ids[0], completed=done, total=total)
 
         yield advance
+
+
+Paint = Callable[[str, str], str]
+
+
+def write_whole(path: Path, text: str, what: str = "") -> None:
+    """Writes a file, and says so. A failure leaves the earlier file as it was."""
+    is_device = path.exists() and not path.is_file()
+    target = Path(os.path.realpath(path))
+    draft = path if is_device else target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="ascii", newline="\n") as stream:
+            stream.write(text)
+        if not is_device:
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(display_name(path), None, f"cannot be written: {str(error.strerror).lower()}") from None
+    finally:
+        if not is_device and os.path.exists(draft):
+            draft.unlink()
+    print(printable(f"Wrote {what}{path}"), file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Inject, judge, try the fixes, decide."""
+"""The engine and its settings."""

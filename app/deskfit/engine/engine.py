@@ -1,28 +1,27 @@
 """The one engine behind the webhook and the command line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
-from deskfit.engine.choice.holds import Holds
-from deskfit.engine.choice.rendering import by_free_room
-from deskfit.engine.context import Context
-from deskfit.engine.judging import judge
-from deskfit.engine.preparation import prepare
-from deskfit.engine.settings import MODES, Mode, Settings
+from deskfit.admission.assumed_pods import AssumedPods
+from deskfit.admission.select_gpu import by_free_room
+from deskfit.apiserver.preparation import prepare
+from deskfit.checks.batch import Judged, judge_each
+from deskfit.checks.judging import judge
+from deskfit.context import Context
+from deskfit.engine.settings import Mode, Settings
 from deskfit.fleet.fleet import Fleet
-from deskfit.model.fields import Json, identity
+from deskfit.model.fields import Json
 from deskfit.model.findings import Finding, Judgement
-from deskfit.model.names import MODE_LABEL
 from deskfit.model.workloads import parse_workload
-from deskfit.placement.budget import Budget
+from deskfit.plan.joint_check import judge_together
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.injection import Injector
 from deskfit.profiles.pools import parse_pool
 from deskfit.profiles.schema import DesktopProfile, parse_profile
-
-_AFFECTS_VERDICTS = {"Pod": "running pods", "ResourceQuota": "quotas", "LimitRange": "limit ranges"}
+from deskfit.solver.budget import StepBudget
 
 
 class Rendered(NamedTuple):
@@ -39,7 +38,7 @@ class Engine:
         self.hardware = Hardware(self.settings.gpu)
         self.fleet = Fleet(self.hardware.pending_capacity)
         self.injector = Injector(self.hardware, self.fleet)
-        self.holds = Holds()
+        self.holds = AssumedPods()
         self.profiles: dict[str, DesktopProfile] = {}
         self._assigned_blind: list[str | None] = []
 
@@ -56,7 +55,7 @@ class Engine:
         """The same settings and profiles over another fleet, such as a copy that a what-if may write to."""
         twin = copy(self)
         twin.fleet, twin.injector, twin.profiles = fleet, Injector(self.hardware, fleet), dict(self.profiles)
-        twin.holds = Holds()
+        twin.holds = AssumedPods()
         return twin
 
     def put(self, obj: Json) -> None:
@@ -86,9 +85,9 @@ class Engine:
             for index in range(pool.min_nodes):
                 self.fleet.nodes.put(pool.node(index))
 
-    def context(self, budget: Budget | None = None) -> Context:
+    def context(self, budget: StepBudget | None = None) -> Context:
         return Context(
-            self.fleet, self.hardware, self.injector, self.profiles, self.settings, self.blind, budget or Budget()
+            self.fleet, self.hardware, self.injector, self.profiles, self.settings, self.blind, budget or StepBudget()
         )
 
     def render(self, manifest: Json, namespace: str = "default") -> Rendered:
@@ -112,19 +111,33 @@ class Engine:
         namespace: str = "default",
         old: Json | None = None,
         notes: bool = True,
-        budget: Budget | None = None,
+        budget: StepBudget | None = None,
     ) -> Judgement:
         """With `old`, judges the update from it. A finding of severity error means: deny. Raises InvalidObject."""
-        return judge(replace(self.context(budget), notes=notes), manifest, identity(manifest, namespace)[0], old)
+        return judge(replace(self.context(budget), notes=notes), manifest, namespace, old)
+
+    def judge_all(
+        self,
+        manifests: Sequence[Json],
+        *,
+        namespace: str = "default",
+        base: Sequence[Json] = (),
+        progress: Callable[[], object] | None = None,
+    ) -> list[Judged]:
+        """Judges manifests that will be applied together, and returns an outcome for each."""
+        fleet, faults = self.fleet.with_manifests(manifests, namespace)
+        context = self.context().on(fleet)
+        outcomes = judge_each(context, manifests, namespace=namespace, base=base, progress=progress)
+        revised = {} if context.blind else judge_together(context, manifests, outcomes)
+        return [faults.get(index) or revised.get(index, outcome) for index, outcome in enumerate(outcomes)]
 
     def adjust(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         """Applies the severities that the settings give."""
         return self.settings.adjust(findings)
 
     def mode(self, namespace: str) -> Mode:
-        label = self.fleet.namespace_labels(namespace).get(MODE_LABEL)
-        return self.settings.namespaces.get(namespace) or next((m for m in MODES if m == label), self.settings.mode)
+        return self.context().mode(namespace)
 
     def unchecked(self) -> list[str]:
-        """What the view lacks that could change any verdict."""
-        return [] if self.blind else [name for kind, name in _AFFECTS_VERDICTS.items() if kind not in self.fleet.listed]
+        """Names what the view lacks that could change any verdict."""
+        return self.context().unchecked()

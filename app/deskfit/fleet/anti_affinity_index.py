@@ -4,11 +4,19 @@ from collections.abc import Collection, Iterator
 from itertools import product
 
 from deskfit.fleet.bits import copy_nested
-from deskfit.fleet.groups import Slots, copy_groups, enter, leave
-from deskfit.fleet.work import CHECKS_PER_STEP, PODS_PER_STEP, Charge, free_of_charge
+from deskfit.fleet.pod_groups import (
+    CHECKS_PER_STEP,
+    PODS_PER_STEP,
+    Charge,
+    Slots,
+    copy_groups,
+    enter,
+    free_of_charge,
+    leave,
+)
 from deskfit.model.affinity import PodTerm
 from deskfit.model.fields import Labels
-from deskfit.model.merged_selectors import MergedSelector
+from deskfit.model.selectors import MergedSelector
 
 # A namespace, a label key and its value, all of which a pod must have for a term to select it. None stands for any.
 _Anchor = tuple[str | None, str | None, str | None]

@@ -1,6 +1,8 @@
 """Sets of nodes as integers: bit n stands for the node in slot n."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -53,3 +55,7 @@ def grown(array: _Array[_Item], size: int, fill: int = 0) -> _Array[_Item]:
     larger = np.full(size, fill, array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def union(sets: Iterable[Bits]) -> Bits:
+    return reduce(or_, sets, 0)

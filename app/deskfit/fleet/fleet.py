@@ -7,19 +7,18 @@ from typing import Any
 
 from deskfit.fleet.bits import copy_nested
 from deskfit.fleet.nodes import NodeIndex, PredictCapacity
+from deskfit.fleet.pod_groups import CHECKS_PER_STEP, Charge, free_of_charge
 from deskfit.fleet.pods import PodIndex
 from deskfit.fleet.sync_status import SyncStatus
-from deskfit.fleet.work import CHECKS_PER_STEP, Charge, free_of_charge
 from deskfit.model import kinds
 from deskfit.model.fields import InvalidObject, Json, Labels, identity
 from deskfit.model.kind import AnyKind, Kind, Record
 from deskfit.model.kinds import KINDS, NODE, NODE_POOL, POD, kind_of
-from deskfit.model.merged_selectors import MergedSelector
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.nodes import parse_node
 from deskfit.model.pod_info import parse_pod_info
 from deskfit.model.pools import Pool, parse_karpenter_pool
-from deskfit.model.selectors import Selector
+from deskfit.model.selectors import MergedSelector, Selector
 
 _INDEXED = (NODE, POD, NODE_POOL)  # every other kind with a parser has a plain store
 _revisions = itertools.count(1)

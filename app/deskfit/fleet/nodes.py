@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, Mask, copy_nested, grown, slots, to_mask, toggle
-from deskfit.fleet.domains import NO_DOMAIN, Domains
-from deskfit.fleet.numbered import NumberedNodes
+from deskfit.fleet.node_labels import NO_DOMAIN, Domains, NumberedNodes
 from deskfit.model.names import HOSTNAME, REGION, ZONE
 from deskfit.model.nodes import Node, PendingCapacity
 from deskfit.model.selectors import NodeTerm, Requirement, Selector

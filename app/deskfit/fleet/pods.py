@@ -7,16 +7,25 @@ import numpy as np
 
 from deskfit.fleet.anti_affinity_index import AntiAffinityIndex
 from deskfit.fleet.bits import Column, copy_nested, grown
-from deskfit.fleet.groups import Slots, copy_groups, enter, leave
-from deskfit.fleet.labels import Condition, LabelIndex, candidates_of
 from deskfit.fleet.nodes import LARGEST_AMOUNT, NodeIndex
+from deskfit.fleet.pod_groups import (
+    CHECKS_PER_STEP,
+    PODS_PER_STEP,
+    Charge,
+    Condition,
+    LabelIndex,
+    Slots,
+    candidates_of,
+    copy_groups,
+    enter,
+    free_of_charge,
+    leave,
+)
 from deskfit.fleet.pod_records import PodRecords
-from deskfit.fleet.usage import Usage
-from deskfit.fleet.work import CHECKS_PER_STEP, PODS_PER_STEP, Charge, free_of_charge
-from deskfit.model.merged_selectors import merge_by_key
+from deskfit.fleet.usage import NodeUsage
 from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.resources import ANY_ADDRESS, Port
-from deskfit.model.selectors import Selector
+from deskfit.model.selectors import Selector, merge_by_key
 
 UNBOUND = -1
 _NO_PODS: Column = np.zeros(0, np.int64)
@@ -36,7 +45,7 @@ class PodIndex:
         self.anti_affinity_index = AntiAffinityIndex()
         self._nodes = nodes
         self._labels = LabelIndex()
-        self._usage, self._daemons_usage = Usage(), Usage()
+        self._usage, self._daemons_usage = NodeUsage(), NodeUsage()
         self._namespace_of: Column = np.zeros(8, np.int64)
         self._namespace_codes: dict[str, int] = {}
         self._codes_given = 0

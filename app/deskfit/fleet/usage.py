@@ -44,12 +44,12 @@ class _Amounts:
         return column
 
 
-class Usage:
+class NodeUsage:
     def __init__(self) -> None:
         self.amounts: dict[str, dict[Share, _Amounts]] = {}  # by resource
 
-    def copy(self) -> "Usage":
-        twin = Usage()
+    def copy(self) -> "NodeUsage":
+        twin = NodeUsage()
         twin.amounts = {resource: copy_nested(shares) for resource, shares in self.amounts.items()}
         return twin
 

@@ -1,16 +1,68 @@
-"""One adapter for each way of making pods. Other code asks an adapter what its controller does, never for its kind."""
+"""One adapter for each way of making pods. Other code asks an adapter what its controller does, never a kind."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from deskfit.model.fields import Json, Path, descend, get_bool, get_choice, get_int, get_str
+from deskfit.model.fields import (
+    InvalidObject,
+    Json,
+    Path,
+    descend,
+    get_bool,
+    get_choice,
+    get_int,
+    get_map,
+    get_str,
+    wrong_type,
+)
 from deskfit.model.names import REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner
 from deskfit.model.selectors import Selector, get_selector
-from deskfit.model.strategy import Amount, Strategy, get_amount, parse_pace
 from deskfit.model.wording import nearest
 
+_PERCENT = re.compile(r"[0-9]{1,9}%")
+
+
+class Amount(NamedTuple):
+    """A count, or a percentage of the replicas."""
+
+    value: int
+    percent: bool = False
+
+    def of(self, replicas: int, *, round_up: bool) -> int:
+        return (self.value * replicas + (99 if round_up else 0)) // 100 if self.percent else self.value
+
+
 _QUARTER = Amount(25, percent=True)
+
+
+class Strategy(NamedTuple):
+    recreate: bool = False
+    surge: Amount = Amount(0)
+    unavailable: Amount = Amount(1)
+    partition: int = 0
+
+
+def parse_pace(raw: Json, at: Path, defaults: Strategy) -> Strategy:
+    """Reads maxSurge and maxUnavailable from the rollingUpdate of a strategy."""
+    rolling, at = get_map(raw, "rollingUpdate", at), (*at, "rollingUpdate")
+    surge = get_amount(rolling, "maxSurge", at, defaults.surge)
+    unavailable = get_amount(rolling, "maxUnavailable", at, defaults.unavailable)
+    if not surge.value and not unavailable.value:
+        raise InvalidObject((*at, "maxUnavailable"), "cannot be 0 when maxSurge is 0")
+    return defaults._replace(surge=surge, unavailable=unavailable)
+
+
+def get_amount(parent: Json, key: str, at: Path, default: Amount) -> Amount:
+    value = parent.get(key)
+    if value is None:
+        return default
+    if not isinstance(value, str):
+        return Amount(get_int(parent, key, at, 0))
+    if not _PERCENT.fullmatch(value):
+        raise wrong_type((*at, key), "a number without quotes, or a percentage", value)
+    return Amount(int(value[:-1]), True)
 
 
 class PodIdentity(NamedTuple):
@@ -33,7 +85,7 @@ class WorkloadAdapter:
     revision_label = ""  # tells the pods of one template from those of another
     strategy_field = "updateStrategy"
     can_recreate = False  # it has the Recreate strategy
-    is_lower_bound = False  # `template` is derived from other fields, and the real pod asks for at least as much
+    is_virtual_machine = False  # `template` is derived from other fields, and the real pod asks for at least as much
 
     def settings(self, obj: Json) -> tuple[Json, Path]:
         """The mapping that holds the template, and its path."""

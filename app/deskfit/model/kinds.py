@@ -6,8 +6,7 @@ it. A test holds the chart's RBAC against it.
 
 from typing import TypeVar
 
-from deskfit.model import adapters, disruption, kept_fields, kubevirt, policies, storage
-from deskfit.model.devices import claims, slices
+from deskfit.model import adapters, device_claims, device_slices, kept_fields, kubevirt, policies, storage
 from deskfit.model.fields import Json
 from deskfit.model.kept_fields import LABELLED, NAMED, TAINT, keep
 from deskfit.model.kind import AnyKind, Kind
@@ -116,7 +115,7 @@ PRIORITY_CLASS = _row(Kind(
 ))
 DISRUPTION_BUDGET = _row(Kind(
     "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", namespaced=True,
-    parse=disruption.parse_disruption_budget,
+    parse=policies.parse_disruption_budget,
     kept=keep(
         metadata=NAMED, spec=keep("selector minAvailable maxUnavailable"),
         status=keep("observedGeneration expectedPods currentHealthy disruptionsAllowed"),
@@ -162,24 +161,24 @@ STORAGE_CAPACITY = _row(Kind(
 
 DEVICE_CLASS = _row(Kind(
     "DeviceClass", "resource.k8s.io/v1", "deviceclasses",
-    parse=slices.parse_device_class, kept=keep(metadata=NAMED, spec=keep("extendedResourceName selectors")),
+    parse=device_slices.parse_device_class, kept=keep(metadata=NAMED, spec=keep("extendedResourceName selectors")),
 ))
 RESOURCE_SLICE = _row(Kind(
-    "ResourceSlice", "resource.k8s.io/v1", "resourceslices", parse=slices.parse_slice, overlay=None,
+    "ResourceSlice", "resource.k8s.io/v1", "resourceslices", parse=device_slices.parse_slice, overlay=None,
     kept=keep(metadata=NAMED, spec=keep("driver nodeName pool devices")),
 ))
 _DEVICE_CLAIM_SPEC = keep(devices=keep("requests constraints"))
 CLAIM_TEMPLATE = _row(Kind(
     "ResourceClaimTemplate", "resource.k8s.io/v1", "resourceclaimtemplates", namespaced=True,
-    parse=claims.parse_claim_template, kept=keep(metadata=NAMED, spec=keep(spec=_DEVICE_CLAIM_SPEC)),
+    parse=device_claims.parse_claim_template, kept=keep(metadata=NAMED, spec=keep(spec=_DEVICE_CLAIM_SPEC)),
 ))
 RESOURCE_CLAIM = _row(Kind(
     "ResourceClaim", "resource.k8s.io/v1", "resourceclaims", namespaced=True,
-    parse=claims.parse_resource_claim, overlay=lambda held, declared: held or declared,
+    parse=device_claims.parse_resource_claim, overlay=lambda held, declared: held or declared,
     kept=keep(
         metadata=keep(
             "name namespace deletionTimestamp",
-            annotations=keep(claims.POD_CLAIM_NAME), ownerReferences=keep("apiVersion kind name"),
+            annotations=keep(device_claims.POD_CLAIM_NAME), ownerReferences=keep("apiVersion kind name"),
         ),
         spec=_DEVICE_CLAIM_SPEC,
         status=keep(

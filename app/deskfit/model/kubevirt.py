@@ -38,7 +38,7 @@ class InstanceAdapter(WorkloadAdapter):
     """A VirtualMachineInstance."""
 
     template_path: tuple[str, ...] = ()
-    is_lower_bound = True
+    is_virtual_machine = True
 
     def template(self, obj: Json) -> Json:
         at = (*self.template_path, "spec")

@@ -1,4 +1,6 @@
-"""Label and annotation keys that several packages share. Users store these, so they never change."""
+"""Names that several packages share. Users store the label and annotation keys, so those never change."""
+
+import re
 
 PROFILE_LABEL = "deskfit.io/profile"
 GROUP_LABEL = "deskfit.io/group"
@@ -20,3 +22,8 @@ REVISION_HASH = "controller-revision-hash"
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+NAMESPACE_RULE = "a namespace's name has at most 63 lower-case letters, digits and hyphens"
+
+
+def is_namespace_name(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name) is not None

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar, cast
 
 from deskfit.model.affinity import PodTerm, parse_pod_term
-from deskfit.model.devices.claims import ClaimReference, get_claim_references
+from deskfit.model.device_claims import ClaimReference, get_claim_references
 from deskfit.model.fields import (
     MAX_CONDITIONS,
     MAX_RULES,

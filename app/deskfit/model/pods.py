@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from deskfit.model.affinity import PodTerm, SpreadConstraint, get_spreads, get_weight, preferred_terms, required_terms
-from deskfit.model.devices.claims import ClaimReference, get_claim_references
+from deskfit.model.device_claims import ClaimReference, get_claim_references
 from deskfit.model.fields import (
     MAX_CONDITIONS,
     MAX_RULES,

@@ -1,9 +1,10 @@
-"""Objects that change or refuse a pod before the scheduler sees it: namespaces, quotas, limit ranges and classes."""
+"""Policy objects: namespaces, quotas, limit ranges, classes and disruption budgets."""
 
 from typing import NamedTuple
 
 import orjson
 
+from deskfit.model.adapters import Amount, get_amount
 from deskfit.model.fields import (
     InvalidObject,
     Json,
@@ -20,7 +21,7 @@ from deskfit.model.fields import (
 )
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.quantity import get_quantities, to_units
-from deskfit.model.selectors import Requirement, Selector
+from deskfit.model.selectors import Requirement, Selector, get_selector
 from deskfit.model.taints import Toleration, get_tolerations
 
 DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
@@ -45,7 +46,7 @@ class Quota(NamedTuple):
     scopes: Selector
 
 
-class Limits(NamedTuple):
+class LimitRangeItem(NamedTuple):
     """One item of a LimitRange, in thousandths."""
 
     type: str  # Container, Pod or PersistentVolumeClaim
@@ -59,7 +60,7 @@ class LimitRange(NamedTuple):
 
     default_requests: dict[str, int]
     default_limits: dict[str, int]
-    items: list[Limits]
+    items: list[LimitRangeItem]
 
 
 class RuntimeClass(NamedTuple):
@@ -119,7 +120,7 @@ def parse_limit_range(obj: Json) -> LimitRange:
     for item, at in each_map(get_map(obj, "spec", ()), "limits", ("spec",)):
         kind = get_str(item, "type", at)
         least, most = get_quantities(item, "min", at), get_quantities(item, "max", at)
-        found.items.append(Limits(kind, least, most, get_quantities(item, "maxLimitRequestRatio", at)))
+        found.items.append(LimitRangeItem(kind, least, most, get_quantities(item, "maxLimitRequestRatio", at)))
         if kind == "Container":
             # The API server fills the defaults in from each other when it stores the object.
             limits = most | get_quantities(item, "default", at)
@@ -145,3 +146,53 @@ def parse_priority_class(obj: Json) -> PriorityClass:
         preemption_policy=get_str(obj, "preemptionPolicy", (), "PreemptLowerPriority"),
         default=get_bool(obj, "globalDefault", ()),
     )
+
+
+class BudgetStatus(NamedTuple):
+    expected: int
+    healthy: int
+    allowed: int
+
+
+class DisruptionBudget(NamedTuple):
+    selector: Selector | None
+    min_available: Amount | None
+    max_unavailable: Amount | None
+    status: BudgetStatus | None  # None until the controller has counted
+
+    @property
+    def counts_bare_pods(self) -> bool:
+        """Otherwise the expected number is the sum of the owners' replicas."""
+        return self.min_available is not None and not self.min_available.percent
+
+    def allows(self, expected: int, healthy: int) -> int:
+        """How many pods may be evicted. Percentages round up, for both fields."""
+        if self.max_unavailable is not None:
+            needed = max(0, expected - self.max_unavailable.of(expected, round_up=True))
+        elif self.min_available is not None:
+            needed = self.min_available.of(expected, round_up=True)
+        else:
+            return 0
+        return max(0, healthy - needed) if expected else 0
+
+    def __str__(self) -> str:
+        for field, amount in (("maxUnavailable", self.max_unavailable), ("minAvailable", self.min_available)):
+            if amount is not None:
+                return f"{field} {amount.value}{'%' * amount.percent}"
+        return "neither minAvailable nor maxUnavailable"
+
+
+def parse_disruption_budget(obj: Json) -> DisruptionBudget:
+    spec, status, at = get_map(obj, "spec", ()), get_map(obj, "status", ()), ("spec",)
+    least, most = (
+        None if spec.get(field) is None else get_amount(spec, field, at, Amount(0))
+        for field in ("minAvailable", "maxUnavailable")
+    )
+    if least is not None and most is not None:
+        raise InvalidObject((*at, "maxUnavailable"), "cannot be set together with minAvailable")
+    generation, expected, healthy, allowed = (
+        get_int(status, field, ("status",), 0)
+        for field in ("observedGeneration", "expectedPods", "currentHealthy", "disruptionsAllowed")
+    )
+    counted = BudgetStatus(expected, healthy, allowed) if generation or expected or allowed else None
+    return DisruptionBudget(get_selector(spec, "selector", at), least, most, counted)

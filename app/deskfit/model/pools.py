@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from deskfit.model.fields import Json, Labels, descend, each_map, get_int, get_labels, get_str, identity
-from deskfit.model.machines import INSTANCE_TYPE, PROVIDERS, MachineType, Provider
+from deskfit.model.instance_types import INSTANCE_TYPE, PROVIDERS, MachineType, Provider
 from deskfit.model.names import HOSTNAME, REGION, ZONE
 from deskfit.model.nodes import Node
 from deskfit.model.quantity import get_quantities, to_units

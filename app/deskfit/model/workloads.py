@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deskfit.model.adapters import WorkloadAdapter
+from deskfit.model.adapters import Strategy, WorkloadAdapter
 from deskfit.model.fields import (
     InvalidObject,
     Json,
     Path,
     descend,
+    each_map,
     get_int,
     get_map,
     get_str,
@@ -16,8 +17,12 @@ from deskfit.model.fields import (
 )
 from deskfit.model.kinds import AUTOSCALER, kind_of
 from deskfit.model.kubevirt import MAKERS_OF_MACHINES
+from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.selectors import Selector
-from deskfit.model.strategy import Strategy
+from deskfit.model.storage import Claim, parse_claim
+
+# Where a kind that has no adapter may keep its pod template.
+_USUAL_TEMPLATE_PATHS = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,3 +131,27 @@ def parse_autoscaler(obj: Json, default_namespace: str = "default") -> Autoscale
         raise InvalidObject(("spec", "maxReplicas"), "must be at least 1, and no less than minReplicas")
     namespace, name = identity(obj, default_namespace)
     return Autoscaler(namespace, name, get_str(target, "kind", at), get_str(target, "name", at), least, most)
+
+
+def profile_named_by(obj: Json) -> str | None:
+    """The profile that the pods of a Pod or a workload get."""
+    adapter = adapter_of(obj)
+    for path in (adapter.template_path,) if adapter else _USUAL_TEMPLATE_PATHS:
+        labels = descend(obj, *path, "metadata", "labels")
+        if labels.get(PROFILE_LABEL) is not None:
+            return get_str(labels, PROFILE_LABEL, (*path, "metadata", "labels"))
+    return None
+
+
+def volume_claim_templates(workload: Workload) -> dict[str, Claim]:
+    if not workload.adapter.has_ordinals:
+        return {}
+    return {
+        get_str(descend(raw, "metadata", at=at), "name", at): parse_claim(raw, at)._replace(planned=True)
+        for raw, at in each_map(workload.spec, "volumeClaimTemplates", ("spec",))
+    }
+
+
+def ordinal_range(workload: Workload) -> range:
+    start = get_int(descend(workload.spec, "ordinals", at=("spec",)), "start", ("spec", "ordinals"), 0)
+    return range(start, start + workload.replicas)

@@ -13,16 +13,16 @@ from deskfit.profiles.checks import PROFILE_PATH
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.claims import add_claim
 from deskfit.profiles.containers import Container, ProfileConflict
-from deskfit.profiles.draft import Draft
 from deskfit.profiles.gpu.autopilot import ACCELERATOR
-from deskfit.profiles.gpu.demand import vm_objection
+from deskfit.profiles.gpu.devices import vm_objection
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.ha import keep_apart
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.incoming import IncomingPod
 from deskfit.profiles.merging import Merger
 from deskfit.profiles.networks import NETWORKS_ANNOTATION, merge_networks
-from deskfit.profiles.plans import Plan
+from deskfit.profiles.plans import InjectionPlan
+from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.record import Record, write_record
 from deskfit.profiles.schema import DesktopProfile
 
@@ -38,10 +38,10 @@ class Application:
 
     def __init__(self, pod: IncomingPod, profile: DesktopProfile, choice: Choice, hardware: Hardware) -> None:
         self._pod, self._profile, self._choice, self._hardware = pod, profile, choice, hardware
-        self.draft = Draft(pod.pod)
+        self.draft = PodEdit(pod.pod)
         self.findings: list[Finding] = []
 
-    def run(self, plan: Plan, template_of: Owner | None = None) -> None:
+    def run(self, plan: InjectionPlan, template_of: Owner | None = None) -> None:
         """Raises ProfileConflict and InvalidObject."""
         pod, profile, earlier = self._pod, self._profile, self._pod.earlier
         desktop = self._check_launcher() if pod.is_launcher else self._equip()

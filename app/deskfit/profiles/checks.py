@@ -11,8 +11,7 @@ from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.rule_ids import RuleId
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.data import Card
-from deskfit.profiles.gpu.demand import objection
-from deskfit.profiles.gpu.devices import Device
+from deskfit.profiles.gpu.devices import Device, objection
 from deskfit.profiles.gpu.naming import REPLICATED, model_key
 from deskfit.profiles.gpu.spec import OFFERS, Gpu
 from deskfit.profiles.hardware import Hardware

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from deskfit.profiles.gpu.demand import vm_objection
+from deskfit.profiles.gpu.devices import vm_objection
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.incoming import IncomingPod

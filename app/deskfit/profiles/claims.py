@@ -9,15 +9,15 @@ import orjson
 
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
-from deskfit.model.devices.claims import ClaimReference, ClaimSpec, get_claim_references, with_templates
+from deskfit.model.device_claims import ClaimReference, ClaimSpec, get_claim_references, with_templates
 from deskfit.model.fields import Json, each_map, get_list, get_map
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pods import PodShape
 from deskfit.profiles.claims_selectors import DRIVERS, MIG_CLASS, preferences, requirements
-from deskfit.profiles.draft import Draft
 from deskfit.profiles.gpu.catalogue import Catalogue
 from deskfit.profiles.gpu.naming import vendor_of
 from deskfit.profiles.gpu.spec import Gpu
+from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.schema import DesktopProfile
 
 ENTRY = "deskfit-gpu"  # the claim's name inside the Pod
@@ -60,7 +60,7 @@ def _named_spec(section: str, catalogue: Catalogue) -> tuple[str, Json]:
     return TEMPLATE_PREFIX + sha256(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16], spec
 
 
-def add_claim(draft: Draft, container_index: int, gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
+def add_claim(draft: PodEdit, container_index: int, gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
     """Gives a container the profile's claim, and returns the template. It replaces an earlier profile's claim."""
     template, spec = claim_template(gpu, catalogue, namespace), draft.pod["spec"]
     wanted = {"name": ENTRY, "resourceClaimTemplateName": template["metadata"]["name"]}

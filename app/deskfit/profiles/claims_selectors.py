@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.catalogue import Catalogue
 from deskfit.profiles.gpu.data import GFD, Card
-from deskfit.profiles.gpu.demand import TOLERANCE
+from deskfit.profiles.gpu.devices import TOLERANCE
 from deskfit.profiles.gpu.spec import Gpu
 
 DRIVERS = {"nvidia": "gpu.nvidia.com", "amd": "gpu.amd.com"}  # each is also the name of its class of whole cards

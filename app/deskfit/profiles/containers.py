@@ -3,12 +3,13 @@
 import re
 from typing import NamedTuple
 
+from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, Labels, Path, get_list, get_map, get_str, wrong_type
 from deskfit.model.names import CONTAINER_ANNOTATION
 from deskfit.model.quantity import get_quantities, to_units
-from deskfit.profiles.draft import Draft
 from deskfit.profiles.gpu.naming import vendor_of
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
+from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.schema import DesktopProfile, Resources
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
@@ -20,6 +21,8 @@ _SIDECAR = re.compile(
     "|(vault|jaeger|datadog|elastic|grafana|cloudwatch)-agent|otc-container|otel.*|xray-daemon"
     "|fluent-?bit|fluentd|filebeat|promtail|alloy|vector|git-sync"
 )
+_ANNOTATION = "kubernetes.io/limit-ranger"
+_LIMIT_SET = re.compile(r"(.+) limit for (?:init )?container (.+)")
 
 
 class ProfileConflict(Exception):
@@ -147,7 +150,7 @@ def device_amounts(resource: str, count: int) -> Json:
     return {"limits": {resource: str(count)}, "requests": {resource: str(count)}}
 
 
-def set_device(draft: Draft, container: Container, resource: str, count: int) -> None:
+def set_device(draft: PodEdit, container: Container, resource: str, count: int) -> None:
     draft.merge(container.at, "resources", device_amounts(resource, count))
 
 
@@ -171,3 +174,25 @@ def _set_for_pod(spec: Json, containers: list[Container], name: str) -> bool:
     # Once a pod has any limit of its own, the API server gives it the sum of its containers' requests.
     summed = bool(limits) and any(container.mentions(name) for container in containers)
     return name in requests or name in limits or summed
+
+
+def defaulted(
+    requests: list[Request], containers: list[Container], annotations: Labels, fleet: Fleet, namespace: str
+) -> list[Request]:
+    """Those of the requests for devices that are a LimitRange's defaults."""
+    if note := annotations.get(_ANNOTATION):
+        noted = _noted(note)
+        return [each for each in requests if (each.container.name, each.resource) in noted]
+    # A Pod that no API server has seen has no such note. A default is then what every container has alike.
+    found = []
+    for limit_range in fleet.limit_ranges.get(namespace, {}).values():
+        for resource, milli in limit_range.default_limits.items():
+            alike = [each for each in requests if each.resource == resource and each.amount * 1000 == milli]
+            found += alike if len(alike) == len(containers) or not milli else []
+    return found
+
+
+def _noted(note: str) -> set[tuple[str, str]]:
+    """Reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for container a"."""
+    parts = (_LIMIT_SET.fullmatch(part) for part in note.partition(": ")[2].split("; ") if len(part) < 2048)
+    return {(part[2], resource) for part in parts if part for resource in part[1].split(", ")}

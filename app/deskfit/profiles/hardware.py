@@ -3,7 +3,7 @@
 from functools import cached_property, lru_cache
 
 from deskfit.model.fields import Json, Labels
-from deskfit.model.machines import INSTANCE_TYPE
+from deskfit.model.instance_types import INSTANCE_TYPE
 from deskfit.model.nodes import Node, PendingCapacity
 from deskfit.model.wording import counted
 from deskfit.profiles.gpu import naming

@@ -6,9 +6,8 @@ from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json, Labels, get_labels, get_list, get_map
 from deskfit.model.names import APPLIED_ANNOTATION
 from deskfit.profiles.claims import own_gpu_claim
-from deskfit.profiles.containers import Container, Request, device_requests, read_containers
+from deskfit.profiles.containers import Container, Request, defaulted, device_requests, read_containers
 from deskfit.profiles.hardware import Hardware
-from deskfit.profiles.limit_defaults import defaulted
 from deskfit.profiles.record import Record, read_record
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.profiles.withdrawal import withdraw

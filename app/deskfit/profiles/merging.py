@@ -4,8 +4,8 @@ from deskfit.model.fields import MAX_RULES, InvalidObject, Json, each_map, get_l
 from deskfit.model.names import REQUIRED
 from deskfit.model.selectors import parse_node_term
 from deskfit.profiles.containers import ProfileConflict
-from deskfit.profiles.draft import Draft
-from deskfit.profiles.plans import Plan, Voucher
+from deskfit.profiles.plans import InjectionPlan, Voucher
+from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.record import LISTS, rule_count
 
 _LARGEST = 1_500_000  # characters; etcd stores no larger object
@@ -15,7 +15,7 @@ _LARGEST_VOUCHED = 200_000  # larger node rules are joined again, which is harml
 class Merger:
     __slots__ = ("_affinity", "_draft", "_new_affinity", "_spec", "branches", "own")
 
-    def __init__(self, draft: Draft, spec: Json) -> None:
+    def __init__(self, draft: PodEdit, spec: Json) -> None:
         self._draft, self._spec = draft, spec
         self._affinity = get_map(spec, "affinity", ("spec",))
         self._new_affinity: Json = {}  # for a Pod that has none; `finish` adds it in one piece
@@ -58,7 +58,7 @@ class Merger:
             if name not in self.own and (entries := self.entries(name)):
                 self.own[name] = rule_count(entries) if name == "requiredNodes" else len(entries)
 
-    def narrow(self, plan: Plan, profile: str, *, seen_before: bool) -> bool:
+    def narrow(self, plan: InjectionPlan, profile: str, *, seen_before: bool) -> bool:
         """Whether anything had to be added. Terms are ORed, so each of the Pod's is joined with each of the plan's."""
         parent, key = LISTS["requiredNodes"]
         if not self._affinity:
@@ -88,7 +88,7 @@ class Merger:
         self._draft.set(parent, key, terms)
         return True
 
-    def _check_room(self, joined: list[Json], own: int, plan: Plan, profile: str) -> None:
+    def _check_room(self, joined: list[Json], own: int, plan: InjectionPlan, profile: str) -> None:
         """`joined` holds those of the Pod's terms that are repeated for each of the plan's."""
         parent, key = LISTS["requiredNodes"]
         times = len(plan.terms)
@@ -103,7 +103,7 @@ class Merger:
             raise ProfileConflict((*parent, key), message)
 
 
-def _is_settled(term: Json, at: tuple[str | int, ...], plan: Plan, vouches_for: Voucher | None) -> bool:
+def _is_settled(term: Json, at: tuple[str | int, ...], plan: InjectionPlan, vouches_for: Voucher | None) -> bool:
     """The annotation alone proves nothing: it only allows for terms that another state of the fleet gave."""
     labels, names = parse_node_term(term, at)
     rules = set(labels)

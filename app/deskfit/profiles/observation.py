@@ -8,7 +8,7 @@ from deskfit.model.pools import KARPENTER_POOL_LABEL
 from deskfit.model.selectors import Requirement, Selector
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.autopilot import is_autopilot
-from deskfit.profiles.gpu.demand import objection
+from deskfit.profiles.gpu.devices import objection
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.observed_terms import Observed
 from deskfit.profiles.gpu.platforms import Platforms, platforms_of

@@ -12,7 +12,7 @@ from deskfit.model.selectors import Requirement, Selector
 from deskfit.profiles.checks import ProfileFindings, check_profile
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.gpu import autopilot, naming
-from deskfit.profiles.gpu.demand import vm_objection
+from deskfit.profiles.gpu.devices import vm_objection
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.observed_terms import ObservedTerms
 from deskfit.profiles.gpu.preferences import Preference, preferences
@@ -37,7 +37,7 @@ Voucher = Callable[[Selector], bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class InjectionPlan:
     """Pods share these objects, so nothing may write to them."""
 
     terms: list[Json]
@@ -89,7 +89,7 @@ class Plans:
         most_plentiful = min(by_tier[0], key=lambda supply: (supply.tainted, -supply.seats))
         return Offer(choices, Choice(0, most_plentiful.resource), self._findings(profile))
 
-    def _plan(self, profile: DesktopProfile, choice: Choice, spreads: bool) -> Plan:
+    def _plan(self, profile: DesktopProfile, choice: Choice, spreads: bool) -> InjectionPlan:
         """`spreads` says whether the Pod has a hard spread constraint of its own."""
         spec, seen = profile.spec, None
         if (gpu := spec.tiers[choice.tier]) and choice.resource:
@@ -113,7 +113,7 @@ def _check(hardware: Hardware, profile: DesktopProfile, shown: tuple[tuple[Signa
 
 
 @lru_cache(maxsize=_CACHE_SIZE)
-def _build(profile: DesktopProfile, choice: Choice, seen: Observation | None, has_node_pools: bool) -> Plan:
+def _build(profile: DesktopProfile, choice: Choice, seen: Observation | None, has_node_pools: bool) -> InjectionPlan:
     spec = profile.spec
     gpu, extra = spec.tiers[choice.tier], node_rules(spec)
     for_gpu = _gpu_rules(gpu, choice.resource, seen) if gpu and seen else _GpuRules([()])
@@ -132,7 +132,7 @@ def _build(profile: DesktopProfile, choice: Choice, seen: Observation | None, ha
         return lambda term: implies(term, extra) and (not fits or implies(term, _NOWHERE) or fits(term))
 
     selectors = [term + extra for term in for_gpu.terms if term or extra]
-    return Plan(
+    return InjectionPlan(
         terms=[{"matchExpressions": expressions(term)} for term in selectors],
         selectors=selectors,
         accelerators=for_gpu.accelerators,

@@ -8,8 +8,8 @@ import orjson
 from deskfit.model.fields import MAX_RULES, Json, descend, each_map, get_list, get_str
 from deskfit.model.names import APPLIED_ANNOTATION, PREFERRED, REQUIRED
 from deskfit.profiles.claims import ENTRY
-from deskfit.profiles.draft import Draft
 from deskfit.profiles.gpu.autopilot import ACCELERATOR
+from deskfit.profiles.pod_edit import PodEdit
 
 _AFFINITY = ("spec", "affinity")
 # The lists that injection adds to, by their names in the annotation.
@@ -79,7 +79,7 @@ def restore(pod: Json, old_pod: Json) -> list[Json]:
     """
     at = ("metadata", "annotations")
     record = read_record(get_str(descend(old_pod, *at), APPLIED_ANNOTATION, at))
-    draft = Draft(pod)
+    draft = PodEdit(pod)
     for name, size in record.own if record else ():
         parent, key = LISTS[name]
         new, old = (get_list(descend(each, *parent), key, parent) for each in (pod, old_pod))
@@ -99,7 +99,7 @@ def restore(pod: Json, old_pod: Json) -> list[Json]:
     return draft.patch
 
 
-def _restore_claim(draft: Draft, pod: Json, old_pod: Json) -> None:
+def _restore_claim(draft: PodEdit, pod: Json, old_pod: Json) -> None:
     """A container with claims of its own loses the injected one with its list."""
     new, old = (each_map(descend(each, "spec"), "containers", ("spec",)) for each in (pod, old_pod))
     for (container, at), (before, _) in zip(new, old, strict=False):

@@ -80,7 +80,7 @@ class Nodes(Section):
         return self
 
 
-class Toleration(Section):
+class TolerationSpec(Section):
     key: LabelKey | None = Field(default=None, description="The taint's key; without it, every taint.")
     operator: Literal["Equal", "Exists"] = Field(default="Equal", description="Whether the value must match.")
     value: LabelValue = Field(default="", description="The taint's value.")

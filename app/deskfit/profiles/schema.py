@@ -14,7 +14,7 @@ from deskfit.model.names import HOSTNAME, REGION, ZONE
 from deskfit.model.quantity import parse_milli
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.networks import NETWORKS_ANNOTATION, Network
-from deskfit.profiles.scheduling_fields import NamespaceSelector, Nodes, Toleration
+from deskfit.profiles.scheduling_fields import NamespaceSelector, Nodes, TolerationSpec
 from deskfit.profiles.values import (
     Contradiction,
     LabelKey,
@@ -176,7 +176,7 @@ class ProfileSpec(Section):
     )
     ha: Ha = Field(default_factory=Ha)
     nodes: Nodes = Field(default_factory=Nodes)
-    tolerations: list[Toleration] = Field(default=[], max_length=32, description="Added to the Pod's own.")
+    tolerations: list[TolerationSpec] = Field(default=[], max_length=32, description="Added to the Pod's own.")
     near: list[Near] = Field(default=[], max_length=8, description="Pods to stay near.")
     networks: list[Network] = Field(
         default=[], max_length=16, description="Multus networks, merged with the Pod's own."

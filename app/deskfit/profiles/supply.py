@@ -9,15 +9,14 @@ from deskfit.model.names import HOSTNAME
 from deskfit.model.selectors import Requirement, Selector, by_key
 from deskfit.model.taints import Taint, get_tolerations, tolerated
 from deskfit.profiles.gpu import naming
-from deskfit.profiles.gpu.demand import objection
-from deskfit.profiles.gpu.devices import Device
+from deskfit.profiles.gpu.devices import Device, objection
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
 from deskfit.profiles.schema import ProfileSpec
 
 
-class Supply(NamedTuple):
+class GpuSupply(NamedTuple):
     """What the nodes and pools that meet a profile have of one resource."""
 
     resource: str
@@ -32,12 +31,12 @@ class _Source(NamedTuple):
     seats: int
 
 
-def supplies(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu | None) -> list[Supply]:
+def supplies(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu | None) -> list[GpuSupply]:
     """The smallest device first. Never empty: with no such device anywhere, the vendor's usual name is asked for."""
     if gpu is None or gpu.uses_dra:
-        return [Supply("")]
+        return [GpuSupply("")]
     if gpu.resource_name:
-        return [Supply(gpu.resource_name)]
+        return [GpuSupply(gpu.resource_name)]
     tolerating = get_tolerations({"tolerations": tolerations(spec, gpu)}, ())
 
     def repels(taint: Taint) -> bool:
@@ -52,9 +51,9 @@ def supplies(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu | None) -> list[Sup
         fitting = [each for each in sources if each.seats and objection(gpu, each.device) is None]
         if usable := [each for each in fitting if not each.tainted] or fitting:
             memory = min(each.device.memory or 0 for each in usable)
-            found.append(Supply(name, sum(each.seats for each in usable), memory, usable[0].tainted))
+            found.append(GpuSupply(name, sum(each.seats for each in usable), memory, usable[0].tainted))
     found.sort(key=lambda supply: (supply.tainted, supply.memory, -supply.seats, supply.resource))
-    return found or [Supply(DEFAULT_RESOURCE[gpu.vendor])]
+    return found or [GpuSupply(DEFAULT_RESOURCE[gpu.vendor])]
 
 
 def _sources(

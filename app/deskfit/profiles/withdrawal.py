@@ -4,19 +4,19 @@ from deskfit.model.fields import Json, Path, descend, each_map, get_str
 from deskfit.model.names import APPLIED_ANNOTATION, HOSTNAME
 from deskfit.profiles.claims import ENTRY
 from deskfit.profiles.containers import read_containers
-from deskfit.profiles.draft import Draft
 from deskfit.profiles.gpu.autopilot import ACCELERATOR
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
 from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.record import LISTS, Record, read_record, rule_count
 
 _ANNOTATIONS = ("metadata", "annotations")
 _GPU_TOLERATIONS = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in DEFAULT_RESOURCE.values()]
 
 
-def withdraw(pod: Json, hardware: Hardware) -> Draft:
+def withdraw(pod: Json, hardware: Hardware) -> PodEdit:
     """Nothing changes in a Pod with no record. Raises InvalidObject."""
-    draft = Draft(pod)
+    draft = PodEdit(pod)
     record = read_record(get_str(descend(pod, *_ANNOTATIONS), APPLIED_ANNOTATION, _ANNOTATIONS))
     if record is None:
         return draft
@@ -43,14 +43,14 @@ def _entries(pod: Json, name: str) -> list[Json]:
     return [entry for entry, _ in each_map(descend(pod, *parent), key, parent)]
 
 
-def _replace(draft: Draft, parent: Path, key: str, before: list[Json], after: list[Json]) -> None:
+def _replace(draft: PodEdit, parent: Path, key: str, before: list[Json], after: list[Json]) -> None:
     if before and not after:
         draft.remove(parent, key)
     elif after != before:
         draft.set(parent, key, after)
 
 
-def _take_device(draft: Draft, pod: Json, record: Record) -> None:
+def _take_device(draft: PodEdit, pod: Json, record: Record) -> None:
     spec = descend(pod, "spec")
     for container in read_containers(spec):
         at = (*container.at, "resources")
@@ -63,12 +63,12 @@ def _take_device(draft: Draft, pod: Json, record: Record) -> None:
     _take_claim(draft, spec, ("spec",), "resourceClaims")
 
 
-def _take_claim(draft: Draft, holder: Json, at: Path, key: str) -> None:
+def _take_claim(draft: PodEdit, holder: Json, at: Path, key: str) -> None:
     claims = [entry for entry, _ in each_map(holder, key, at)]
     _replace(draft, at, key, claims, [entry for entry in claims if entry.get("name") != ENTRY])
 
 
-def _take_terms(draft: Draft, terms: list[Json], own_rules: int, hardware: Hardware) -> None:
+def _take_terms(draft: PodEdit, terms: list[Json], own_rules: int, hardware: Hardware) -> None:
     """Each term is one of the Pod's own with the profile's rules behind it. The record has only the sum of the own."""
     parent, key = LISTS["requiredNodes"]
     rules = [[rule for rule, _ in each_map(term, "matchExpressions", (*parent, key))] for term in terms]

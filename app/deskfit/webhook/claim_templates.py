@@ -13,21 +13,21 @@ from itertools import islice
 
 import jsonpatch
 
-from deskfit.engine import messages
-from deskfit.engine.decision import Decision, decide
+from deskfit.admission.decision import Decision, decide, one_line
+from deskfit.admission.reviews import namespace_of, object_of, title_of
 from deskfit.engine.engine import Engine
-from deskfit.engine.reviews import namespace_of, object_of, profile_named_by, title_of
-from deskfit.model.devices.claims import get_claim_references
+from deskfit.kube.cache_lock import Busy, CacheLock
+from deskfit.kube.client import Api, ApiError, Conflict, NotFound
+from deskfit.kube.lookups import LookupFailed
+from deskfit.model.device_claims import get_claim_references
 from deskfit.model.fields import InvalidObject, Json, descend, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.kinds import CLAIM_TEMPLATE, POD, PROFILE, RESOURCE_CLAIM
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.rule_ids import RuleId
+from deskfit.model.workloads import profile_named_by
 from deskfit.profiles.claims import TEMPLATE_PREFIX, templates_of
 from deskfit.profiles.schema import DesktopProfile, parse_profile
-from deskfit.sources.api import Api, ApiError, Conflict, NotFound
-from deskfit.sources.live.cache_lock import Busy, CacheLock
-from deskfit.sources.live.lookups import LookupFailed
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class ClaimTemplates:
         except NotFound:
             raise LookupFailed("its claim needs resource.k8s.io/v1, which came with Kubernetes 1.34") from None
         except (ApiError, TimeoutError) as error:
-            cause = messages.one_line(str(error)) or "the API server did not answer"
+            cause = one_line(str(error)) or "the API server did not answer"
             raise LookupFailed(f"its ResourceClaimTemplate {name} could not be created: {cause}") from None
 
     async def run(self, engine: Callable[[], Engine]) -> None:

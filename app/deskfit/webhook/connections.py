@@ -28,7 +28,7 @@ _SWEEPS_PER_GREETING = 10
 
 
 @dataclass(frozen=True)
-class Limits:
+class ConnectionLimits:
     # An API server has up to 600 requests in flight by default, and a process may often open only 1,024 files.
     connections: int = 768
     header_bytes: int = 16 << 10  # of one request: all that is not its body
@@ -42,7 +42,7 @@ class Limits:
 class Connection(HttpToolsProtocol):
     """One client. The port closes it once `expires_at` has passed."""
 
-    def __init__(self, server: Server, tls: ReloadingContext, limits: Limits, peer: str) -> None:
+    def __init__(self, server: Server, tls: ReloadingContext, limits: ConnectionLimits, peer: str) -> None:
         super().__init__(server.config, server.server_state, {})
         self.peer = peer
         self.expires_at = monotonic() + limits.greeting_seconds
@@ -132,10 +132,12 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
 
-class Port:
+class Listener:
     """Belongs to the event loop. `dropped` is told why each time that a connection is closed on its client."""
 
-    def __init__(self, server: Server, tls: ReloadingContext, limits: Limits, dropped: Callable[[str], None]) -> None:
+    def __init__(
+        self, server: Server, tls: ReloadingContext, limits: ConnectionLimits, dropped: Callable[[str], None]
+    ) -> None:
         self._server = server
         self._tls = tls
         self._limits = limits

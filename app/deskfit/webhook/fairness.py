@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from time import thread_time
 from typing import TypeVar
 
-from deskfit.sources.live.cache_lock import Busy
+from deskfit.kube.cache_lock import Busy
 
 T = TypeVar("T")
 

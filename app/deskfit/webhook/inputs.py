@@ -6,8 +6,8 @@ from pathlib import Path
 
 from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Settings
-from deskfit.sources.files.errors import InputError
-from deskfit.sources.files.load import load_cluster, load_profiles
+from deskfit.manifests.errors import InputError
+from deskfit.manifests.load import load_cluster, load_profiles
 
 log = logging.getLogger(__name__)
 

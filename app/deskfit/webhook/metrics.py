@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, di
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from deskfit.engine.admission import Decision
+from deskfit.admission.decision import Decision
+from deskfit.model.fields import Json
 from deskfit.model.findings import Severity, Verdict
 from deskfit.webhook.wire import PATHS
 
@@ -16,6 +17,19 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 _CAUSES = ("bad-request", "internal", "lookup", "overload", "unauthorized")
 
 Samples = Mapping[Any, float]  # by a label's value, or by a tuple of them
+_GAUGES = {  # by the status field
+    "totalSeats": ("profile_seats", "Desktops that the present nodes hold, running ones included"),
+    "freeSeats": ("profile_free_seats", "Further desktops that could start now"),
+    "eligibleNodes": ("profile_eligible_nodes", "Nodes that could run such a desktop"),
+    "pods": ("profile_pods", "Pods with the profile's label"),
+    "pendingPods": ("profile_pending_pods", "Those that have no node yet"),
+    "fallbackPods": ("profile_fallback_pods", "Those that got a fallback"),
+    "outdatedPods": ("profile_outdated_pods", "Those made from an earlier version of the profile"),
+}
+_ZONE_GAUGES = {
+    "totalSeats": ("profile_zone_seats", "Desktops that one zone holds"),
+    "freeSeats": ("profile_zone_free_seats", "Further desktops that could start now in one zone"),
+}
 
 
 def counter(name: str, meaning: str, labels: tuple[str, ...], samples: Samples) -> Metric:
@@ -79,3 +93,12 @@ class Metrics(Collector):
         yield counter("errors", "Things that went wrong", ("cause",), {**self._errors, **self._failures()})
         yield counter("dropped_connections", "Connections closed on their client", ("reason",), self._dropped)
         yield from self._state()
+
+
+def seat_metrics(statuses: Mapping[str, Json]) -> Iterator[Metric]:
+    for field, (name, meaning) in _GAUGES.items():
+        samples = {profile: status[field] for profile, status in statuses.items() if field in status}
+        yield gauge(name, meaning, ("profile",), samples)
+    zones = {(profile, zone["name"]): zone for profile, status in statuses.items() for zone in status.get("zones", ())}
+    for field, (name, meaning) in _ZONE_GAUGES.items():
+        yield gauge(name, meaning, ("profile", "zone"), {labels: zone[field] for labels, zone in zones.items()})

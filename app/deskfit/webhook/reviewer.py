@@ -7,17 +7,19 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from deskfit.engine import admission
-from deskfit.engine.admission import Decision
+from deskfit.admission.decision import Decision
+from deskfit.admission.mutate import mutate
+from deskfit.admission.reviews import wanted_profile, wanted_target
+from deskfit.admission.validate import validate
 from deskfit.engine.engine import Engine
+from deskfit.kube.cache_lock import Busy, CacheLock
+from deskfit.kube.lookups import LookupFailed, Lookups
+from deskfit.logs import stack
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.kinds import PROFILE
-from deskfit.placement.budget import QUICK_STEPS, Budget, OutOfBudget
-from deskfit.sources.live.cache_lock import Busy, CacheLock
-from deskfit.sources.live.lookups import LookupFailed, Lookups
+from deskfit.solver.budget import QUICK_STEPS, OutOfBudget, StepBudget
 from deskfit.webhook.claim_templates import ClaimTemplates, refusal
 from deskfit.webhook.fairness import LONGEST_QUEUE, FairQueue
-from deskfit.webhook.logs import stack
 from deskfit.webhook.metrics import Metrics
 from deskfit.webhook.wire import MUTATE, VALIDATE, BadRequest, read_review, write_review
 
@@ -79,10 +81,10 @@ class Reviewer:
     async def _mutate(self, request: Json, large: bool) -> Decision:
         await self._look_up(request)
 
-        def mutate(budget: Budget) -> Decision:
-            return admission.mutate(self.engine, request, now=monotonic(), budget=budget)
+        def decide(budget: StepBudget) -> Decision:
+            return mutate(self.engine.context(budget), self.engine.holds, request, now=monotonic())
 
-        return await self._decide(MUTATE, request, mutate, large=large)
+        return await self._decide(MUTATE, request, decide, large=large)
 
     async def _validate(self, request: Json, large: bool) -> Decision:
         related: Sequence[Json] = ()
@@ -94,25 +96,27 @@ class Reviewer:
             self._metrics.error("lookup")
             failed = True
 
-        def validate(budget: Budget) -> Decision:
-            return admission.validate(self.engine, request, related=related, budget=budget, lookup_failed=failed)
+        def decide(budget: StepBudget) -> Decision:
+            return validate(self.engine.context(budget), request, related=related, lookup_failed=failed)
 
-        return await self._decide(VALIDATE, request, validate, large=large or len(related) > 1)
+        return await self._decide(VALIDATE, request, decide, large=large or len(related) > 1)
 
-    async def _decide(self, path: str, request: Json, decide: Callable[[Budget], Decision], *, large: bool) -> Decision:
+    async def _decide(
+        self, path: str, request: Json, decide: Callable[[StepBudget], Decision], *, large: bool
+    ) -> Decision:
         """On the loop if that is quick, and otherwise on the worker."""
         # A namespace's Pods, which fail closed, do not queue behind its workloads.
         tenant = (path, request.get("namespace"))
         on_loop = partial(self._loop_queue.compute, tenant, patience=_PATIENCE)
         if large:
-            return await self._on_worker(tenant, partial(decide, Budget()), _LONGEST_QUEUE_OF_LARGE)
+            return await self._on_worker(tenant, partial(decide, StepBudget()), _LONGEST_QUEUE_OF_LARGE)
         with suppress(OutOfBudget):
-            return await on_loop(partial(decide, Budget(QUICK_STEPS, impatient=True)))
+            return await on_loop(partial(decide, StepBudget(QUICK_STEPS, impatient=True)))
         with suppress(Busy):
-            return await self._on_worker(tenant, partial(decide, Budget()))
+            return await self._on_worker(tenant, partial(decide, StepBudget()))
         # A small budget that runs out gives wider bounds or the default GPU, never a wrong denial.
         self._metrics.error("overload")
-        return await on_loop(partial(decide, Budget(QUICK_STEPS)))
+        return await on_loop(partial(decide, StepBudget(QUICK_STEPS)))
 
     async def _with_claim_template(self, path: str, request: Json, decision: Decision) -> Decision:
         if self._templates is None:
@@ -148,20 +152,20 @@ class Reviewer:
         namespace = request.get("namespace")
         if namespace and namespace not in self.engine.fleet.namespaces:
             await self._lookups.namespace(namespace)
-        await self._supply(request, partial(admission.wanted_profile, self.engine, request), self._lookups.profile)
+        await self._supply(request, partial(wanted_profile, self.engine.profiles, request), self._lookups.profile)
 
     async def _related(self, request: Json) -> Sequence[Json]:
         """The workload that is being scaled, or those that use the profile that is being changed."""
         if not (lookups := self._lookups):
             return ()
-        if target := admission.wanted_target(request):
+        if target := wanted_target(request):
             # A Scale carries its parent's resourceVersion; an autoscaler's own never equals its target's.
             version = descend(request, "oldObject", "metadata").get("resourceVersion")
             found = await self._ask_api_server(request, partial(lookups.target, *target, version))
             if not found:
                 return ()
             await self._supply(
-                request, partial(admission.wanted_profile, self.engine, {"object": found}), lookups.profile
+                request, partial(wanted_profile, self.engine.profiles, {"object": found}), lookups.profile
             )
             return [found]
         if descend(request, "kind").get("kind") == PROFILE.name and request.get("oldObject"):

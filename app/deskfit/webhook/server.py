@@ -11,7 +11,7 @@ import uvicorn
 
 from deskfit import __version__
 from deskfit.webhook.app import build_app
-from deskfit.webhook.connections import Limits, Port
+from deskfit.webhook.connections import ConnectionLimits, Listener
 from deskfit.webhook.service import Service
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,9 @@ _SWITCH_SECONDS = 0.0002
 class Server(uvicorn.Server):
     """Serves until SIGTERM, and then for `shutdown_delay` seconds more: requests come until the endpoint is dropped."""
 
-    def __init__(self, service: Service, listener: socket.socket, limits: Limits, shutdown_delay: int = 0) -> None:
+    def __init__(
+        self, service: Service, listener: socket.socket, limits: ConnectionLimits, shutdown_delay: int = 0
+    ) -> None:
         config = uvicorn.Config(
             build_app(service),
             interface="asgi3",
@@ -43,7 +45,7 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self._service = service
         self._listener = listener
-        self._port = Port(self, service.tls, limits, service.metrics.dropped)
+        self._port = Listener(self, service.tls, limits, service.metrics.dropped)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets=[])  # the port accepts in uvicorn's place
@@ -71,5 +73,5 @@ def run(service: Service, listener: socket.socket, shutdown_delay: int) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     host, port = listener.getsockname()[:2]
     log.info("serving", extra={"fields": {"host": host, "port": port, "version": __version__}})
-    Server(service, listener, Limits(), shutdown_delay).run()
+    Server(service, listener, ConnectionLimits(), shutdown_delay).run()
     log.info("stopped")

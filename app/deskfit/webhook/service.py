@@ -11,23 +11,22 @@ from functools import partial
 from prometheus_client.core import Metric
 
 from deskfit.engine.engine import Engine
-from deskfit.engine.seats import profile_status
 from deskfit.fleet.sync_status import State
+from deskfit.kube.cache_lock import CacheLock
+from deskfit.kube.client import Api
+from deskfit.kube.cluster import LiveCluster
+from deskfit.kube.lookups import Lookups
+from deskfit.kube.vanished import NodeRecord
 from deskfit.model.fields import Json
 from deskfit.model.kinds import INJECTION_KINDS
-from deskfit.sources.api import Api
-from deskfit.sources.live.cache_lock import CacheLock
-from deskfit.sources.live.cluster import LiveCluster
-from deskfit.sources.live.lookups import Lookups
-from deskfit.sources.live.vanished import NodeRecord
+from deskfit.reports.status import profile_status
 from deskfit.webhook import garbage
 from deskfit.webhook.certificates.keeper import CertificateKeeper
 from deskfit.webhook.certificates.reload import ReloadingContext
 from deskfit.webhook.claim_templates import ClaimTemplates
 from deskfit.webhook.inputs import InputFiles
-from deskfit.webhook.metrics import Metrics, counter, gauge
+from deskfit.webhook.metrics import Metrics, counter, gauge, seat_metrics
 from deskfit.webhook.reviewer import Reviewer
-from deskfit.webhook.seat_metrics import seat_metrics
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +131,9 @@ class Service:
     def _count_seats(self, engine: Engine) -> None:
         """A snapshot stands still, so its seats are counted once."""
         names = () if engine.blind else list(engine.profiles)
-        self._snapshot_seats = {name: self._lock.fetch(partial(profile_status, engine, name)) for name in names}
+        self._snapshot_seats = {
+            name: self._lock.fetch(partial(profile_status, engine.context(), name)) for name in names
+        }
 
     def _switch_to(self, engine: Engine) -> None:
         if self._live:

@@ -6,16 +6,16 @@ from datetime import timedelta
 from pathlib import Path
 
 from deskfit.engine.settings import Settings
-from deskfit.sources.api import Api, Unreachable
-from deskfit.sources.files.load import load_settings
-from deskfit.sources.live.vanished import NodeRecord
+from deskfit.kube.client import Api, Unreachable
+from deskfit.kube.vanished import NodeRecord
+from deskfit.logs import log_as_json
+from deskfit.manifests.load import load_settings
 from deskfit.webhook import server
+from deskfit.webhook.certificates.issuing import CERTIFICATE
 from deskfit.webhook.certificates.keeper import CertificateKeeper
-from deskfit.webhook.certificates.local import CERTIFICATE
 from deskfit.webhook.certificates.reload import CertificateError, ReloadingContext
 from deskfit.webhook.certificates.rotation import CA_LIFETIME, LEAF_LIFETIME
 from deskfit.webhook.inputs import InputFiles
-from deskfit.webhook.logs import log_as_json
 from deskfit.webhook.service import Service
 
 

@@ -2,11 +2,10 @@
 
 from typing import TextIO
 
-from deskfit.api.results import CheckReport
+from deskfit import CheckReport, Severity
 from deskfit.cli.report import explanation, level, outcome, summary
-from deskfit.cli.terminal import printable
-from deskfit.model.findings import Severity
-from deskfit.sources.files.text import repository_path
+from deskfit.manifests.text import repository_path
+from deskfit.model.escaping import printable
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 

@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from deskfit.api.results import CheckReport, CheckResult, Located, ManifestFinding
+from deskfit import CheckReport, CheckResult, ManifestFinding, ObjectResult
 from deskfit.cli.terminal import print_json
 from deskfit.model.fields import Json
 
@@ -39,6 +39,6 @@ def _finding(finding: ManifestFinding) -> Json:
     return {**finding.to_json(), **_lines(finding)}
 
 
-def _lines(located: Located) -> Json:
+def _lines(located: ObjectResult | ManifestFinding) -> Json:
     in_chart = {"template": located.template, "templateLine": located.template_line} if located.template else {}
     return {"line": located.line, **in_chart}

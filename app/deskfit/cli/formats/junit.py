@@ -3,9 +3,9 @@
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from deskfit.api.results import CheckReport, ObjectResult
+from deskfit import CheckReport, ObjectResult
 from deskfit.cli.report import explanation, outcome
-from deskfit.cli.terminal import printable
+from deskfit.model.escaping import printable
 
 
 def write(report: CheckReport, out: TextIO) -> None:

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote
 
-from deskfit import __version__
-from deskfit.api.results import CheckReport
+from deskfit import CheckReport, __version__
 from deskfit.cli.report import exit_status, explanation, level
 from deskfit.cli.terminal import print_json
+from deskfit.manifests.text import repository_path
 from deskfit.model.fields import Json, dotted
 from deskfit.model.rule_ids import RULES
-from deskfit.sources.files.text import repository_path
 
 
 def write(report: CheckReport, out: TextIO) -> None:

@@ -1,15 +1,13 @@
 """For people: each workload's verdict, and each finding with the line that it is about."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TextIO
 
-from deskfit.api.results import CheckReport, CheckResult, ManifestFinding, ObjectResult
+from deskfit import CheckReport, CheckResult, ManifestFinding, ObjectResult, Severity
 from deskfit.cli.report import explanation, outcome, position, summary
-from deskfit.cli.terminal import painter, printable
-from deskfit.model.findings import Severity, Verdict
+from deskfit.cli.terminal import SEVERITY_COLOURS, VERDICT_COLOURS, Paint, painter
+from deskfit.model.escaping import printable
 
-SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-VERDICT_COLOURS = {Verdict.FITS: "green", Verdict.IMPOSSIBLE: "red", Verdict.UNKNOWN: "cyan"}
 _ONE_SCREEN = 20
 
 
@@ -37,7 +35,7 @@ def write_entry(entry: ObjectResult, out: TextIO) -> None:
     print(heading, *lines, *[""] * bool(lines), sep="\n", file=out)
 
 
-def _finding_lines(finding: ManifestFinding, paint: Callable[[str, str], str]) -> Iterator[str]:
+def _finding_lines(finding: ManifestFinding, paint: Paint) -> Iterator[str]:
     place = printable(position(finding))
     severity = paint(finding.severity.value, SEVERITY_COLOURS[finding.severity])
     yield f"  {place}: {severity}: {printable(finding.message)} {paint(f'[{finding.rule}]', 'dim')}"

@@ -2,7 +2,7 @@
 
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.model.selectors import Requirement
-from deskfit.profiles.gpu.demand import objection
+from deskfit.profiles.gpu.devices import objection
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE, model_key
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.hardware import Hardware

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from deskfit.model.fields import Labels
-from deskfit.model.machines import INSTANCE_TYPE, PROVIDERS
+from deskfit.model.instance_types import INSTANCE_TYPE, PROVIDERS
 from deskfit.model.selectors import Requirement, Selector, matches
 from deskfit.profiles.gpu.platforms import Platforms
 from deskfit.profiles.gpu.rules import at_least, none_of, tidy

@@ -17,7 +17,7 @@ class NodeGroup(NamedTuple):
     nodes: Bits
 
 
-class Prospect(NamedTuple):
+class FutureNode(NamedTuple):
     """A kind of node that a pool can add."""
 
     signature: Signature
@@ -48,7 +48,7 @@ class NodeGroups:
         return groups
 
     @cached_property
-    def prospects(self) -> list[Prospect]:
+    def prospects(self) -> list[FutureNode]:
         return [each for pool in self.pools for each in self._of_pool(pool)]
 
     @cached_property
@@ -87,7 +87,7 @@ class NodeGroups:
         read = ((key, self.hardware.significant(key, labels[key])) for key in filter(self.hardware.reads, labels))
         return tuple(sorted((key, value) for key, value in read if value is not None))
 
-    def _of_pool(self, pool: Pool) -> Iterator[Prospect]:
+    def _of_pool(self, pool: Pool) -> Iterator[FutureNode]:
         members = self.nodes.matching(pool.members)
         offered = [name for name in self._on_nodes if members & self.nodes.offering.get(name, 0)]
         for variant in pool.with_gpus:
@@ -96,7 +96,7 @@ class NodeGroups:
                 if pool.allocatable is None and offered and resources:
                     # Its nodes show under which names the device plugin offers the cards, which labels may not.
                     resources = dict.fromkeys(offered, max(resources.values()))
-                yield Prospect(self._signature(labels), variant, {name: n for name, n in resources.items() if n})
+                yield FutureNode(self._signature(labels), variant, {name: n for name, n in resources.items() if n})
 
     def _label_sets(self, pool: Pool) -> list[Labels]:
         """The labels that a pool fixes, with each model that it allows."""

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from deskfit.model.fields import Labels
 from deskfit.model.selectors import Requirement, Selector, matches
 from deskfit.profiles.gpu import karpenter
-from deskfit.profiles.gpu.demand import objection
-from deskfit.profiles.gpu.devices import number
+from deskfit.profiles.gpu.devices import number, objection
 from deskfit.profiles.gpu.naming import INVENTED
 from deskfit.profiles.gpu.platforms import Platforms
 from deskfit.profiles.gpu.rules import driver_rule, exactly, guards, implies, none_of, one_of, tidy

@@ -1,10 +1,13 @@
 """Making a certificate authority, and server certificates signed by it."""
 
 import ipaddress
+import os
 import secrets
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Self
 
 from cryptography import x509
@@ -15,6 +18,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 # Validity starts this long before the issue, as the API server's clock may be behind ours.
 BACKDATING = timedelta(hours=1)
+CERTIFICATE, KEY, AUTHORITIES = "tls.crt", "tls.key", "ca.crt"
 
 
 @dataclass(frozen=True)
@@ -130,3 +134,32 @@ def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
         encipher_only=False,
         decipher_only=False,
     )
+
+
+def write_local_set(folder: Path, hosts: Sequence[str], lifetime: timedelta = timedelta(days=365)) -> None:
+    """A new authority and one server certificate. The authority's key is thrown away, so it can sign nothing else."""
+    now = datetime.now(UTC)
+    authority = make_authority(now, lifetime)
+    write_set(folder, make_leaf(authority, hosts, now, lifetime), authority.certificate_pem)
+
+
+def write_set(folder: Path, leaf: KeyPair, authorities: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    _replace(folder / AUTHORITIES, authorities, 0o644)
+    _replace(folder / KEY, leaf.key_pem, 0o600)
+    _replace(folder / CERTIFICATE, leaf.certificate_pem, 0o644)
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    """Write by renaming, so that no reader sees half a file."""
+    if path.is_file() and path.read_bytes() == content:
+        return
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

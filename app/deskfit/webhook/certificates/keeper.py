@@ -11,8 +11,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from deskfit.sources.api import Api, ApiError, Conflict, Json, NotFound
-from deskfit.webhook.certificates.local import write_set
+from deskfit.kube.client import Api, ApiError, Conflict, Json, NotFound
+from deskfit.webhook.certificates.issuing import write_set
 from deskfit.webhook.certificates.rotation import CA_LIFETIME, LEAF_LIFETIME, CertificateSet, Rotation
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cryptography import x509
 
-from deskfit.webhook.certificates.local import CERTIFICATE, KEY
+from deskfit.webhook.certificates.issuing import CERTIFICATE, KEY
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,16 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from deskfit.webhook.certificates.issuing import KeyPair, alternative_names, is_signed_by, make_authority, make_leaf
-from deskfit.webhook.certificates.local import AUTHORITIES, CERTIFICATE, KEY
+from deskfit.webhook.certificates.issuing import (
+    AUTHORITIES,
+    CERTIFICATE,
+    KEY,
+    KeyPair,
+    alternative_names,
+    is_signed_by,
+    make_authority,
+    make_leaf,
+)
 
 AUTHORITY_KEY = "ca.key"
 LEAF_LIFETIME = timedelta(days=90)

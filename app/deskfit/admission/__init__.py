@@ -1,0 +1,1 @@
+"""The webhooks' decisions, without HTTP."""

@@ -1,0 +1,129 @@
+"""Seats of Pods that were just admitted. The watch shows a Pod a moment later, and a burst of logins does not wait.
+
+The engine has no clock: times are seconds on any scale that the caller keeps to.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from deskfit.fleet.bits import Bits
+from deskfit.fleet.pods import PodIndex
+from deskfit.model.fields import Json, descend, identity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.pod_info import PodInfo
+from deskfit.model.waiting import Waiting
+
+# A Pod made with generateName has no name yet when it is admitted, so it is given this to be known by.
+HOLD_ANNOTATION = "deskfit.io/admission"
+HOLD_SECONDS = 5.0
+MOST_HOLDS = 512
+_DISTRUST_SECONDS = 60.0
+_PEER_SECONDS = 2.0
+_NEVER = float("-inf")
+
+
+class QueuedPod(NamedTuple):
+    """A pod that has no node yet, and may take a seat first."""
+
+    pod: PodInfo
+    reach: Bits  # the nodes that would take it, if they have room
+    pools: frozenset[tuple[str, str]] = frozenset()  # the kinds and names of those that could add a node for it
+    device_claims: tuple[str, ...] = ()  # the names of their templates
+
+
+class AssumedKey(NamedTuple):
+    namespace: str
+    name: str  # or the value of the annotation
+
+
+@dataclass(slots=True)
+class AssumedPod:
+    key: AssumedKey
+    since: float
+    # A Pod that had no choice to make is looked at only if another Pod's choice comes to depend on it.
+    holder: QueuedPod | Waiting
+
+
+class AssumedSnapshot(NamedTuple):
+    """The holds that one new Pod has to respect."""
+
+    holds: Sequence[AssumedPod] = ()
+    in_namespace: Sequence[AssumedPod] = ()  # those among them of its own namespace
+    # Another replica is admitting Pods too. It is taken to hold as many seats as this one does, of the same kinds.
+    racing: bool = False
+
+
+class AssumedPods:
+    """Safe to use from several threads.
+
+    A namespace whose Pods were admitted and never came is not trusted to keep others from their seats.
+    """
+
+    def __init__(self) -> None:
+        # What has been worked out about Pending pods. An entry goes with its pod's record.
+        self.contenders: WeakKeyDictionary[Waiting, QueuedPod | None] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+        self._holds: OrderedDict[AssumedKey, AssumedPod] = OrderedDict()
+        self._trusted: dict[AssumedKey, AssumedPod] = {}
+        self._by_namespace: dict[str, dict[AssumedKey, AssumedPod]] = {}
+        self._leaked_at: OrderedDict[str, float] = OrderedDict()  # by namespace
+        self._latest = self._peer_seen_at = _NEVER
+
+    def __len__(self) -> int:
+        return len(self._holds)
+
+    def add(self, hold: AssumedPod) -> None:
+        key = hold.key
+        with self._lock:
+            self._drop(key)
+            self._holds[key] = self._by_namespace.setdefault(key.namespace, {})[key] = hold
+            if key.namespace not in self._leaked_at:
+                self._trusted[key] = hold
+            if len(self._holds) > MOST_HOLDS:
+                self._drop(next(iter(self._holds)))
+
+    def against(self, key: AssumedKey, now: float) -> AssumedSnapshot:
+        """A Pod's own earlier hold is left out: this is a second pass, or another try."""
+        with self._lock:
+            self._expire(now)
+            own = dict(self._by_namespace.get(key.namespace, {}))
+            every = self._trusted | own
+        own.pop(key, None)
+        every.pop(key, None)
+        return AssumedSnapshot(list(every.values()), list(own.values()), now - self._peer_seen_at < _PEER_SECONDS)
+
+    def settle(self, pod: Json, known: PodIndex) -> None:
+        """Call with each Pod of the watch, before it is put into the index."""
+        if self._latest == _NEVER or PROFILE_LABEL not in descend(pod, "metadata", "labels"):
+            return
+        namespace, name = identity(pod)
+        if known.get(namespace, name):
+            return  # news of an earlier Pod; a StatefulSet's next one has the same name
+        token = str(descend(pod, "metadata", "annotations").get(HOLD_ANNOTATION))
+        with self._lock:
+            if not (self._drop(AssumedKey(namespace, name)) or self._drop(AssumedKey(namespace, token))):
+                self._peer_seen_at = self._latest
+
+    def _drop(self, key: AssumedKey) -> bool:
+        if self._holds.pop(key, None) is None:
+            return False
+        self._trusted.pop(key, None)
+        del self._by_namespace[key.namespace][key]
+        if not self._by_namespace[key.namespace]:
+            del self._by_namespace[key.namespace]
+        return True
+
+    def _expire(self, now: float) -> None:
+        self._latest = max(self._latest, now)
+        while self._holds and (oldest := next(iter(self._holds.values()))).since + HOLD_SECONDS <= now:
+            self._drop(oldest.key)
+            self._leaked_at.pop(oldest.key.namespace, None)
+            self._leaked_at[oldest.key.namespace] = oldest.since
+        while self._leaked_at and (
+            len(self._leaked_at) > MOST_HOLDS or next(iter(self._leaked_at.values())) + _DISTRUST_SECONDS <= now
+        ):
+            self._leaked_at.popitem(last=False)

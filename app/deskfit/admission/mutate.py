@@ -1,0 +1,109 @@
+"""The mutating webhook's decision on a Pod."""
+
+from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
+from deskfit.admission.candidates import Seat
+from deskfit.admission.decision import Decision, decide, denial, one_line, warning_lines
+from deskfit.admission.queue import as_queued_pod
+from deskfit.admission.reviews import namespace_of, object_of, title_of
+from deskfit.admission.select_gpu import Chosen, choose, has_choices
+from deskfit.context import Context
+from deskfit.model.fields import InvalidObject, Json, descend, get_str, pointer
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import APPLIED_ANNOTATION
+from deskfit.model.pod_info import Owner, controller_of
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.waiting import Waiting, parse_waiting
+from deskfit.model.wording import listed
+from deskfit.model.workloads import profile_named_by
+from deskfit.profiles.schema import DesktopProfile
+
+_HOLD_POINTER = pointer(("metadata", "annotations", HOLD_ANNOTATION))
+_LONGEST_NAME = 253
+
+
+def mutate(context: Context, assumed: AssumedPods, request: Json, *, now: float | None = None) -> Decision:
+    """A Pod that cannot get its profile is refused in every mode: once running without it, it cannot be repaired.
+
+    With `now`, in seconds, the Pod holds its seat until the watch shows it. If an impatient budget raises
+    OutOfBudget, nothing has been held.
+    """
+    creating = request.get("operation", "CREATE") == "CREATE"
+    try:
+        pod = object_of(request)
+        name = profile_named_by(pod) if pod.get("kind") == "Pod" and not request.get("subResource") else None
+        if name is None:
+            return Decision()
+        if not creating:
+            old = object_of(request, "oldObject")
+            return Decision(patch=context.injector.restore(pod, old) if old else [])
+        if (profile := context.profiles.get(name)) is None:
+            details = (f"the known profiles are {listed(context.profiles, 10)}",) if context.profiles else ()
+            unknown = Finding(RuleId.UNKNOWN_PROFILE, Severity.ERROR, (), f"there is no profile {name!r}", details)
+            return Decision(False, denial(title_of(pod, namespace_of(request, pod)), [unknown]))
+        return _admit(context, assumed, request, pod, profile, now)
+    except InvalidObject as error:
+        return Decision(False, one_line(f"the Pod is malformed: {error}")) if creating else Decision()
+
+
+def _admit(
+    context: Context, assumed: AssumedPods, request: Json, pod: Json, profile: DesktopProfile, now: float | None
+) -> Decision:
+    namespace = namespace_of(request, pod)
+    # A hold is of use only to a Pod that has a choice, which need not be this one.
+    if (
+        now is None
+        or context.blind
+        or not any(has_choices(context, one) for one in (profile, *context.profiles.values()))
+    ):
+        return _answer(context, pod, namespace, choose(context, pod, profile, namespace, ledger=assumed))
+    key, ledger = _hold_key(request, pod, namespace), assumed
+    chosen = choose(context, pod, profile, namespace, ledger=ledger, standing=ledger.against(key, now))
+    decision = _answer(context, pod, namespace, chosen)
+    if not decision.allowed or request.get("dryRun") or (holder := _holder(chosen, key)) is None:
+        return decision
+    ledger.add(AssumedPod(key, now, holder))
+    metadata = descend(pod, "metadata")
+    if metadata.get("name") or descend(metadata, "annotations").get(HOLD_ANNOTATION) == key.name:
+        return decision
+    decision.patch.append({"op": "add", "path": _HOLD_POINTER, "value": key.name})
+    return decision
+
+
+def _hold_key(request: Json, pod: Json, namespace: str) -> AssumedKey:
+    metadata, annotations = descend(pod, "metadata"), descend(pod, "metadata", "annotations")
+    # A second pass comes with a new uid.
+    earlier = get_str(annotations, HOLD_ANNOTATION, ()) if APPLIED_ANNOTATION in annotations else ""
+    name = get_str(metadata, "name", ("metadata",)) or earlier or get_str(request, "uid", ("request",))
+    return AssumedKey(namespace[:_LONGEST_NAME], name[:_LONGEST_NAME])
+
+
+def _holder(chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
+    """None for a Pod that a quota is about to refuse."""
+    if chosen.prospect is None:
+        pod = chosen.injection.pod
+        return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace}})
+    if chosen.prospect.within_quota is Seat.NONE:
+        return None
+    filtered = chosen.prospect.filtered
+    return as_queued_pod(filtered.pod.on_node("", key.name, Owner("Pod", key.name)), filtered)
+
+
+def _answer(context: Context, pod: Json, namespace: str, chosen: Chosen) -> Decision:
+    injection = chosen.injection
+    if not injection.findings and not chosen.refusal:
+        return Decision(patch=injection.patch)
+    title, mode = title_of(pod, namespace), context.mode(namespace)
+    if errors := [finding for finding in injection.findings if finding.severity is Severity.ERROR]:
+        return Decision(False, denial(title, errors))
+    # Unlike those, a full profile is subject to the mode: the Pod is whole, and merely waits.
+    full = decide(title, context.settings.adjust([chosen.refusal] if chosen.refusal else []), mode)
+    if not full.allowed:
+        return full
+    shown = [
+        finding for finding in context.settings.adjust(injection.findings) if finding.severity is not Severity.NOTE
+    ]
+    audit = full.audit | ({"tier": str(injection.choice.tier)} if injection.choice.tier else {})
+    # Nobody reads the warnings that a controller gets.
+    quiet = mode == "audit" or controller_of(pod)
+    warnings = () if quiet else full.warnings + warning_lines(title, shown)
+    return Decision(warnings=warnings, patch=injection.patch, audit=audit)

@@ -1,0 +1,185 @@
+"""The pods that are ahead of a new one: Pending pods, and those that were just admitted.
+
+Most choices need only their number. Each is looked at closely only when seats are scarce, and then within limits.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from deskfit.admission.assumed_pods import AssumedPod, AssumedPods, AssumedSnapshot, QueuedPod
+from deskfit.apiserver.preparation import scheduler_sees
+from deskfit.autoscaler.node_templates import node_templates
+from deskfit.context import Context
+from deskfit.fleet.bits import Bits, from_mask, union
+from deskfit.model.fields import InvalidObject
+from deskfit.model.lazy import lazy
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
+from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
+from deskfit.model.waiting import Waiting
+from deskfit.profiles.choices import Choice
+from deskfit.profiles.record import read_record
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.framework import Blame
+from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.budget import QUICK_STEPS, StepBudget
+
+MOST_PENDING = 2048  # the newest are looked at, since the scheduler has yet to get to them
+_MOST_RECHECKS = 12
+_MOST_ENTRIES = 128  # labels, and the namespaces and values of anti-affinity terms
+_STEPS_PER_FILTERING = 20
+_BYTES_PER_STEP = 100
+
+
+def claim_templates(pod: PodShape) -> tuple[str, ...]:
+    return tuple([claim.template for claim in pod.device_claims])
+
+
+def as_queued_pod(pod: PodInfo, filtered: FilterResults) -> QueuedPod:
+    shape, pod = filtered.pod, _slimmed(pod)
+    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER:
+        return QueuedPod(pod, 0)  # nothing says that it will ever be placed
+    if shape.device_claims:
+        reach = filtered.feasible
+    else:
+        reach = filtered.eligible & ~filtered.rejected(Blame.PORTS, Blame.OTHER_PODS)
+    templates = node_templates(filtered) if filtered.scenario.fleet.pools else ()
+    pools = frozenset((node.pool.kind, node.pool.name) for node in templates if node.room)
+    return QueuedPod(pod, reach, pools, claim_templates(shape))
+
+
+def _slimmed(pod: PodInfo) -> PodInfo:
+    """Contenders are kept in numbers. An unusually large one takes room like any other, but is nobody's sibling."""
+    size = len(pod.labels)
+    for term in pod.anti_affinity:
+        rules = (*(term.selector or ()), *(term.namespace_selector or ()))
+        size += len(term.namespaces) + sum(1 + len(rule.values) for rule in rules)
+    if size > _MOST_ENTRIES:
+        pod = pod._replace(labels={}, anti_affinity=())
+    mounts_any = ("",) if pod.claims else ()  # of its claims, only that counts
+    return pod._replace(ports=(), claims=mounts_any) if pod.ports or pod.claims else pod
+
+
+class SchedulingQueue:
+    """For one choice of one Pod. The pods of `scenario.without` are left out."""
+
+    def __init__(self, context: Context, scenario: Scenario, ledger: AssumedPods, standing: AssumedSnapshot) -> None:
+        self._context, self._scenario, self._ledger, self.standing = context, scenario, ledger, standing
+        self._rechecked: dict[tuple[str, Owner, str, tuple[str, ...]], QueuedPod | None] = {}
+        self._allowed: dict[str, Bits] = {}
+
+    @property
+    def at_most(self) -> int:
+        """No more than this many can take a seat, the other replica's among them."""
+        holds, _, racing = self.standing
+        return len(holds) * (2 if racing else 1) + len(self._context.fleet.pods.unbound)
+
+    @lazy
+    def pending(self) -> list[PodInfo]:
+        """Oldest first."""
+        pods, gone = self._context.fleet.pods, set(self._scenario.without)
+        newest = pods.each(slot for slot in islice(reversed(pods.unbound), MOST_PENDING) if slot not in gone)
+        return [pod for pod in newest if not pod.terminating][::-1]
+
+    @lazy
+    def held(self) -> list[QueuedPod]:
+        return self._holders(self.standing.holds)
+
+    @lazy
+    def held_in_namespace(self) -> list[PodInfo]:
+        return [contender.pod for contender in self._holders(self.standing.in_namespace)]
+
+    def _holders(self, holds: Sequence[AssumedPod]) -> list[QueuedPod]:
+        found = (hold.holder if isinstance(hold.holder, QueuedPod) else self._once(hold.holder) for hold in holds)
+        return list(filter(None, found))
+
+    def waiting_for(self, resource: str, nodes: Bits) -> list[QueuedPod]:
+        """The Pending pods that could take room on these nodes from a pod that asks for this GPU resource."""
+        found = []
+        for pod in reversed(self.pending):
+            if pod.waiting and _competes(pod, resource) and self._profile_allows(pod) & nodes:
+                contender = self._again(pod, pod.waiting) if pod.waiting.tried else self._once(pod.waiting)
+                if contender and contender.reach & nodes:
+                    found.append(contender._replace(pod=pod))
+        return found[::-1]
+
+    def asking_for(self, resource: str) -> Iterator[QueuedPod]:
+        """All that want this GPU resource, or no GPU, wherever they can go."""
+        is_gpu = self._context.hardware.is_gpu_resource
+
+        def asks(pod: PodInfo) -> bool:
+            return resource in pod.requests if resource else not any(map(is_gpu, pod.requests))
+
+        yield from (contender for contender in self.held if asks(contender.pod))
+        yield from filter(None, (self._once(pod.waiting) for pod in self.pending if pod.waiting and asks(pod)))
+
+    def _profile_allows(self, pod: PodInfo) -> Bits:
+        """The nodes that a pod's profile leaves it, which is known without reading the pod."""
+        if pod.applied not in self._allowed:
+            record = read_record(pod.applied)
+            profile = self._context.profiles.get(record.profile) if record else None
+            excluded = 0
+            if record and profile and profile.digest == record.digest and record.tier < len(profile.spec.tiers):
+                choice = Choice(record.tier, record.resource)
+                if choice in self._context.injector.choices(profile):
+                    excluded = union(bits for _, bits in self._context.injector.exclusions(profile, choice))
+            self._allowed[pod.applied] = ~excluded
+        return self._allowed[pod.applied]
+
+    def _once(self, waiting: Waiting) -> QueuedPod | None:
+        """The scheduler is about to try this pod, and its record changes when it does."""
+        known = self._ledger.contenders
+        try:
+            return known[waiting]
+        except KeyError:
+            if not self._can_afford(waiting):
+                return None
+        filtered = self._filter(waiting)
+        contender = known[waiting] = as_queued_pod(*filtered) if filtered else None
+        return contender
+
+    def _again(self, pod: PodInfo, waiting: Waiting) -> QueuedPod | None:
+        """A pod that the scheduler has refused holds a seat only if one has opened for it since.
+
+        That includes the seat of the new Pod's predecessor: it goes to the pod that has waited longest.
+        """
+        siblings = (pod.namespace, pod.owner, pod.applied, pod.claims)
+        if siblings not in self._rechecked:
+            unreadable = self._ledger.contenders.get(waiting, True) is None
+            if unreadable or len(self._rechecked) >= _MOST_RECHECKS or not self._can_afford(waiting):
+                return None
+            if (found := self._filter(waiting, self._scenario.without)) is None:
+                self._ledger.contenders[waiting] = None
+            self._rechecked[siblings] = as_queued_pod(*found)._replace(reach=_open_nodes(found[1])) if found else None
+        return self._rechecked[siblings]
+
+    def _can_afford(self, waiting: Waiting) -> bool:
+        self._context.budget.begin()
+        return self._context.budget.spend(_STEPS_PER_FILTERING + len(waiting.encoded) // _BYTES_PER_STEP)
+
+    def _filter(self, waiting: Waiting, without: Collection[int] = ()) -> tuple[PodInfo, FilterResults] | None:
+        """On a small budget of its own: a pod whose rules take more holds no seat, and costs others nothing more."""
+        scenario = replace(self._scenario, without=without, budget=StepBudget(QUICK_STEPS))
+        try:
+            if (manifest := waiting.manifest) and (pod := parse_pod_info(manifest)):
+                shape = scheduler_sees(self._context, manifest, pod.namespace)
+                # Without its own `waiting`, or the pod's record could never be freed.
+                return pod._replace(waiting=None), FilterResults(scenario, shape)
+        except InvalidObject:
+            pass
+        return None
+
+
+def _competes(pod: PodInfo, resource: str) -> bool:
+    return PROFILE_LABEL in pod.labels or resource in pod.requests
+
+
+def _open_nodes(filtered: FilterResults) -> Bits:
+    """Where the scheduler has said no and deskfit cannot tell, the scheduler is right."""
+    shape, volumes = filtered.pod, filtered.volumes
+    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or filtered.unknown() or not filtered.limit:
+        return 0
+    if volumes.blocked or volumes.unmodelled:
+        return 0
+    return from_mask(filtered.problems()[0].open_rows())

@@ -1,0 +1,186 @@
+"""Takes the first tier that has a seat for this very Pod, and within it the smallest device that is free."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.admission.assumed_pods import AssumedPods, AssumedSnapshot
+from deskfit.admission.candidates import GpuCandidate, NewPod, Seat
+from deskfit.admission.queue import SchedulingQueue
+from deskfit.apiserver.preparation import Prepared
+from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.context import Context
+from deskfit.fleet.bits import Column
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import InvalidObject, Json, descend, get_str
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.pod_info import owner_of
+from deskfit.model.pods import DEFAULT_SCHEDULER
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.wording import counted
+from deskfit.profiles.injection import Injection
+from deskfit.profiles.schema import DesktopProfile
+from deskfit.scheduler.scenario import Scenario
+
+_NO_HOLDS = AssumedSnapshot()
+_MOST_OWN = 256
+_MOST_DETAILS = 8
+
+
+class Chosen(NamedTuple):
+    injection: Injection
+    seat: Seat
+    prospect: GpuCandidate | None = None  # None if free room was not looked at
+    refusal: Finding | None = None  # under whenFull: deny
+
+
+def has_choices(context: Context, profile: DesktopProfile) -> bool:
+    """Whether free room can make a difference to what a Pod of this profile gets."""
+    return profile.spec.when_full == "deny" or len(context.injector.choices(profile)) > 1
+
+
+def choose(
+    context: Context,
+    pod: Json,
+    profile: DesktopProfile,
+    namespace: str,
+    *,
+    ledger: AssumedPods | None = None,
+    standing: AssumedSnapshot = _NO_HOLDS,
+    without: Collection[int] = (),
+    always: bool = False,
+) -> Chosen:
+    """`pod` is as the mutating webhook sees it, and the pods in the slots `without` do not count.
+
+    Free room is looked at only where it makes a difference, unless `always` asks for it.
+    Raises InvalidObject for a Pod that cannot be injected, and OutOfBudget under an impatient budget.
+    """
+    injector = context.injector
+    if context.blind or not (always or has_choices(context, profile)):
+        return Chosen(injector.inject(pod, profile, namespace), Seat.UNKNOWN)
+    gone = (*without, *_predecessors(context.fleet, pod, namespace))
+    scenario = Scenario(context.fleet, gone, context.settings.passing_taints, budget=context.budget)
+    contenders = SchedulingQueue(context, scenario, AssumedPods() if ledger is None else ledger, standing)
+    try:
+        return _choose(NewPod(context, pod, profile, namespace, scenario, contenders))
+    except InvalidObject:
+        # The mutating webhook comes before validation. The API server will say what is wrong with the Pod.
+        return Chosen(injector.inject(pod, profile, namespace), Seat.UNKNOWN)
+
+
+def _choose(applicant: NewPod) -> Chosen:
+    injector, profile = applicant.context.injector, applicant.profile
+    prospects = {choice: GpuCandidate(applicant, choice) for choice in injector.choices(profile)}
+    # Most Pods have no GPU of their own and find room at once, and for them the Pod is read only once.
+    first = next((prospect for prospect in prospects.values() if not prospect.is_sold_out), None)
+    comes_first = first and not (first.choice.tier and applicant.context.fleet.pools)
+    if first and comes_first and first.injection.choice == first.choice and first.seat is Seat.FREE:
+        return Chosen(first.injection, Seat.FREE, first)
+    own = [
+        prospects.get(choice) or GpuCandidate(applicant, choice) for choice in injector.choices(profile, applicant.pod)
+    ]
+    prospect, seat = next(_ranked(own), None) or (_to_wait_for(applicant, own), Seat.NONE)
+    return Chosen(prospect.injection, seat, prospect, _refusal(applicant, own) if seat is Seat.NONE else None)
+
+
+def _predecessors(fleet: Fleet, pod: Json, namespace: str) -> list[int]:
+    """The pods that this one replaces. A desktop that is restarted should get its own seat back, not a fallback."""
+    metadata, pods = descend(pod, "metadata"), fleet.pods
+    name = get_str(metadata, "name", ("metadata",))
+    # This Pod cannot be created until its namesake is gone, however far behind the watch is.
+    namesake = pods.slot_of.get(namespace, {}).get(name)
+    found = [] if namesake is None else [namesake]
+    own = pods.owned_by(namespace, owner_of(pod, name, descend(metadata, "labels")))
+    if len(own) <= _MOST_OWN:
+        found += [slot for slot in own if pods.terminating[slot] and slot != namesake]
+    return found
+
+
+def _ranked(prospects: list[GpuCandidate]) -> Iterator[tuple[GpuCandidate, Seat]]:
+    """The best first. A sure seat on a fallback is better than a doubtful one, which may leave the Pod Pending."""
+    for _, members in groupby(prospects, key=lambda prospect: prospect.choice.tier):
+        tier = list(members)
+        yield from ((prospect, Seat.FREE) for prospect in tier if prospect.seat is Seat.FREE)
+        yield from ((prospect, Seat.GROWS) for prospect in tier if prospect.grows)
+    contested = [prospect for prospect in prospects if prospect.seat is Seat.CONTESTED]
+    yield from ((prospect, Seat.CONTESTED) for prospect in sorted(contested, key=_spare, reverse=True))
+    yield from ((prospect, Seat.VACATING) for prospect in prospects if prospect.vacating)
+    yield from ((prospect, Seat.PREEMPTS) for prospect in prospects if prospect.preempts)
+
+
+def _spare(prospect: GpuCandidate) -> int:
+    return int(prospect.problem.room.sum()) - len(prospect.ahead)
+
+
+def _to_wait_for(applicant: NewPod, prospects: list[GpuCandidate]) -> GpuCandidate:
+    """The first tier's most plentiful resource, unless this Pod could never have it, as when its volume is far off."""
+    context = applicant.context
+    default = context.injector.default_choice(applicant.profile)
+    ranked = sorted(prospects, key=lambda prospect: prospect.choice != default)
+    if len(ranked) == 1 or ranked[0].is_worth_waiting_for or may_grow_unseen(context, ranked[0].filtered):
+        return ranked[0]
+    return next((prospect for prospect in ranked if prospect.is_worth_waiting_for), ranked[0])
+
+
+def _refusal(applicant: NewPod, prospects: list[GpuCandidate]) -> Finding | None:
+    """Only on proof: nothing that deskfit cannot see may be about to give the Pod a seat."""
+    profile = applicant.profile
+    if profile.spec.when_full != "deny":
+        return None
+    for prospect in prospects:
+        shape = prospect.filtered.pod
+        if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or prospect.filtered.unknown():
+            return None
+        if may_grow_unseen(applicant.context, prospect.filtered):
+            return None
+    total = _total(prospects)
+    message = f"profile {profile.name} has no free seat for this Pod: 0 of {counted(total, 'seat')} free"
+    details = tuple(_numbers(applicant, prospect) for prospect in prospects[:_MOST_DETAILS])
+    hint = "try again once a desktop has ended; the profile says whenFull: deny"
+    path = ("metadata", "labels", PROFILE_LABEL)
+    return Finding(RuleId.NO_FREE_SEAT, Severity.ERROR, path, message, details, hints=(hint,))
+
+
+def _total(prospects: list[GpuCandidate]) -> int:
+    """Two tiers can name the same resource on a node."""
+    by_resource: dict[str | int, Column] = {}
+    for prospect in prospects:
+        resource = prospect.choice.resource or prospect.choice.tier
+        by_resource[resource] = np.maximum(by_resource.get(resource, 0), prospect.all_seats)
+    return sum(int(seats.sum()) for seats in by_resource.values())
+
+
+def _numbers(applicant: NewPod, prospect: GpuCandidate) -> str:
+    total, idle = int(prospect.all_seats.sum()), int(prospect.problem.room.sum())
+    name = applicant.context.injector.describe(applicant.profile, prospect.choice)
+    line = f"{name}: {counted(total, 'seat')}, "
+    if not idle:
+        return line + "all taken or closed to this Pod" if total else line + "so none is free"
+    if prospect.within_quota is Seat.NONE:
+        return line + f"{idle} idle, but the namespace's quota is used up"
+    if ahead := len(prospect.ahead):
+        return line + f"{idle} idle, with {counted(ahead, 'pod')} ahead of this one"
+    return line + f"{idle} idle, but HA keeps this Pod from them"
+
+
+def choice_for(context: Context, prepared: Prepared) -> Chosen | None:
+    """None for a workload that gets no profile."""
+    if prepared.profile is None or prepared.refused:
+        return None
+    profile = context.profiles[prepared.profile.name]
+    return choose(context, prepared.before, profile, prepared.resolved.workload.namespace)
+
+
+def by_free_room(context: Context, prepared: Prepared) -> Prepared:
+    """With the injection that the webhook would make now, and its warning about a fallback or a full profile."""
+    if (chosen := choice_for(context, prepared)) is None:
+        return prepared
+    added = [finding for finding in chosen.injection.findings if finding.rule == RuleId.GPU_FALLBACK]
+    added += [replace(chosen.refusal, severity=Severity.WARNING)] if chosen.refusal else []
+    at = prepared.resolved.workload.template_path
+    findings = [*prepared.findings, *(replace(finding, path=at + finding.path) for finding in added)]
+    return prepared._replace(injected=chosen.injection.pod, findings=findings)

@@ -1,0 +1,1 @@
+"""What controllers and admission plugins make of a pod template."""

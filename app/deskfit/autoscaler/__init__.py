@@ -1,0 +1,1 @@
+"""The nodes that pools can still add."""

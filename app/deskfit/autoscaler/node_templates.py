@@ -1,0 +1,91 @@
+"""The nodes that pools could add for a pod: one template for each zone of each pool."""
+
+import math
+
+from deskfit.fleet.bits import Bits, union
+from deskfit.fleet.nodes import NodeIndex
+from deskfit.model.pools import Pool
+from deskfit.model.selectors import parse_integer
+from deskfit.profiles.gpu import naming
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.node_template import ANY_NODE, NodeTemplate, names_hosts
+from deskfit.scheduler.plugins.node_affinity import NodeAffinity
+from deskfit.solver.problem import UNLIMITED
+
+_VALUES_PER_STEP = 32
+_MOST_SLICES = 7  # of one card under MIG
+_REPLICAS = "nvidia.com/gpu.replicas"
+_MIG_LABELS = ("nvidia.com/mig", "nvidia.com/gpu.slices.")
+
+
+def node_templates(filtered: FilterResults) -> list[NodeTemplate]:
+    """The future nodes that meet the pod's node rules. One that cannot take the pod has no room."""
+    pod, fleet, found = filtered.pod, filtered.scenario.fleet, []
+    if not fleet.pools:
+        return []
+    gpus = {name: amount for name, amount in pod.requests.items() if naming.vendor_of(name)}
+    rules = (*pod.node_selector, *(rule for term in pod.node_terms or () for rule in term.labels))
+    steps = (len(rules) + sum(len(rule.values) for rule in rules) // _VALUES_PER_STEP) // 2
+    for pool in fleet.pools.values():
+        machines = _machines(pool, gpus, fleet.nodes)
+        for zone in pool.zones or (None,):
+            room = None
+            for variant, most in machines:
+                filtered.scenario.budget.charge(steps)
+                node = NodeTemplate(variant, zone, gpus=most)
+                if NodeAffinity().on_new_node(node, filtered) and (room := filtered.on_new_node(node)):
+                    break
+            if room is not None:
+                found.append(NodeTemplate(pool, zone, room))
+    return found
+
+
+def _machines(pool: Pool, gpus: dict[str, int], nodes: NodeIndex) -> list[tuple[Pool, dict[str, int]]]:
+    """The kinds of machine that a pool can add for these GPU requests, each with its GPUs, the roomiest first."""
+    if not gpus or pool.allocatable is not None:
+        return [(pool, {})]
+    machines = [(variant, _gpus_on(variant, pool, gpus, nodes)) for variant in pool.with_gpus]
+    return sorted(machines, key=lambda machine: -min(machine[1].values(), default=UNLIMITED))
+
+
+def is_pinned(filtered: FilterResults) -> bool:
+    """Whether the pod, or a volume of it, is tied to nodes by name, so that no new node can help it."""
+    pod = filtered.pod
+    alternatives = [pod.node_terms or ANY_NODE, *filtered.volumes.places.values()]
+    return bool(pod.node_name) or any(all(names_hosts(pod.node_selector, t) for t in terms) for terms in alternatives)
+
+
+def _gpus_on(variant: Pool, pool: Pool, requests: dict[str, int], nodes: NodeIndex) -> dict[str, int]:
+    """The most of each GPU resource on one machine of a kind whose cards are known."""
+    if variant.cards is None or pool.provider is None:
+        return {}
+    most = {}
+    for name, amount in requests.items():
+        # Karpenter picks a machine by its cards, so two slices of one card still need a machine with two.
+        enough = amount <= variant.cards and naming.vendor_of(name) == variant.labels[pool.provider.vendor]
+        offered = not naming.slice_of(name) or _is_partitioned(pool) or _members_offer(pool, name, nodes)
+        most[name] = variant.cards * units_per_card(pool, name, nodes) if enough and offered else 0
+    return most
+
+
+def _members_offer(pool: Pool, resource: str, nodes: NodeIndex) -> Bits:
+    return nodes.matching(pool.members) & nodes.offering.get(resource, 0)
+
+
+def _is_partitioned(pool: Pool) -> bool:
+    return any(key.startswith(_MIG_LABELS) or "-MIG-" in value for key, value in pool.labels.items())
+
+
+def units_per_card(pool: Pool, resource: str, nodes: NodeIndex) -> int:
+    """At most, by the pool's labels and by what its present nodes offer."""
+    replicas = parse_integer(pool.labels.get(_REPLICAS, ""))
+    if replicas is None and pool.labels.get("nvidia.com/gpu.sharing-strategy") in naming.REPLICATED:
+        return UNLIMITED
+    most = max(replicas or 1, 1) * (_MOST_SLICES if _is_partitioned(pool) else 1)
+    members = _members_offer(pool, resource, nodes)
+    by_cards = nodes.labels.get(pool.provider.cards, {}) if pool.provider else {}
+    for cards, bits in (*by_cards.items(), ("1", members & ~union(list(by_cards.values())))):
+        if bits & members:
+            offered = int(nodes.allocatable[resource][nodes.mask(bits & members)].max())
+            most = max(most, math.ceil(offered / max(parse_integer(cards) or 1, 1)))
+    return most

@@ -1,0 +1,225 @@
+"""A workload's verdict and rollout, before anything is put into words."""
+
+from dataclasses import dataclass, replace
+
+from deskfit.apiserver.preparation import Prepared, prepare
+from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.apiserver.variants import other_variants
+from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.checks import limits
+from deskfit.checks.context import CheckContext
+from deskfit.checks.impossibilities import impossibilities
+from deskfit.checks.launchers import launcher_doubt
+from deskfit.checks.refusals import refusals
+from deskfit.checks.rollouts import may_stay, never_replaced, seat_may_be_taken
+from deskfit.context import Context
+from deskfit.model.fields import InvalidObject
+from deskfit.model.findings import Bounds, Finding, Rollout, Severity, Verdict
+from deskfit.model.names import APPLIED_ANNOTATION
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.workloads import Workload
+from deskfit.scheduler.scenario import Scenario
+from deskfit.workloads.own_pods import OwnPods, Transition
+from deskfit.workloads.replica_fit import ReplicaFit
+from deskfit.workloads.rollouts import rollout_of, seats_are_wanted
+
+
+@dataclass(slots=True)
+class Evaluation:
+    check: CheckContext
+    findings: list[Finding]  # those that bear on the verdict or came up on the way
+    replicas: int
+    placed: Bounds
+    verdict: Verdict
+    ever: int  # an upper bound
+    counted: bool = False  # the verdict comes from counting the places of `check.fit`
+    rollout: Rollout | None = None
+    this_update: bool = False  # the rollout is not a hypothetical next one
+    rollout_explained: bool = False  # by one of the findings
+
+    @property
+    def unplaceable(self) -> int:
+        return self.replicas - self.ever if self.verdict is Verdict.IMPOSSIBLE else 0
+
+
+def evaluate(context: Context, workload: Workload, old: Workload | None = None, *, rollout: bool = True) -> Evaluation:
+    own = OwnPods(context.fleet, workload)
+    certain = own.transition(old)
+    result = _evaluate(context, own, certain, old, rollout=rollout)
+    if not own.slots and old is None:
+        return result
+    if result.counted and (result.verdict is not Verdict.FITS or result.rollout not in (None, Rollout.COMPLETES)):
+        for hope in own.possible_transitions(old, certain):
+            _allow_for(result, _evaluate(context, own, hope, old, rollout=False), hope)
+    if own.pending and result.placed.at_most == result.replicas and result.verdict is not Verdict.UNKNOWN:
+        _mind_pending_pods(result, own, certain)
+    return result
+
+
+def screen(context: Context, workload: Workload, revision: str | None = None) -> Evaluation:
+    """The pods that a workload gets, and what refuses them or is not modelled. Nothing is counted."""
+    prepared = prepare(context, workload, revision)
+    scenario = Scenario(context.fleet, passing_taints=context.settings.passing_taints, budget=context.budget)
+    return _before_counting(context, prepared, None if prepared.refused else ReplicaFit(scenario, prepared.resolved))
+
+
+def _evaluate(
+    context: Context, own: OwnPods, transition: Transition, old: Workload | None, *, rollout: bool
+) -> Evaluation:
+    workload = own.workload
+    prepared = prepare(context, workload, transition.revision)
+    fit = None
+    if context.blind is None and not prepared.refused:
+        scenario = Scenario(context.fleet, own.slots, context.settings.passing_taints, budget=context.budget)
+        fit = ReplicaFit(scenario, prepared.resolved, transition)
+    result = _before_counting(context, prepared, fit)
+    if fit is None or not result.counted:
+        return result
+    result.placed, result.verdict, result.ever = _count(context, fit)
+    if rollout and workload.strategy and result.placed.at_most == result.replicas:
+        _roll(context, result, fit, own, old)
+    _allow_for_other_readings(context, result, fit)
+    if (
+        result.counted
+        and workload.adapter.is_virtual_machine
+        and (doubt := launcher_doubt(result.check, fit, result.verdict))
+    ):
+        result.verdict, result.placed, finding = doubt
+        result.findings, result.counted, result.ever = [*result.findings, finding], False, result.replicas
+    return result
+
+
+def _before_counting(context: Context, prepared: Prepared, fit: ReplicaFit | None) -> Evaluation:
+    """The verdict if something other than room decides it. If not, `counted` is set, and the numbers are to come."""
+    workload = prepared.resolved.workload
+    injected = workload.adapter.is_pod and APPLIED_ANNOTATION in (prepared.before["metadata"].get("annotations") or ())
+    check = CheckContext(prepared.resolved, context.hardware, prepared.profile, fit, injected, names_pods=context.notes)
+    replicas = fit.wanted if fit else workload.replicas
+    fatal = [*impossibilities(check), *(() if prepared.refused else refusals(check, fit))]
+    result = Evaluation(check, prepared.findings + fatal, replicas, Bounds(0, 0), Verdict.IMPOSSIBLE, 0)
+    if prepared.refused or any(finding.severity is Severity.ERROR for finding in fatal):
+        result.verdict = Verdict.IMPOSSIBLE if replicas or workload.adapter.per_node else Verdict.FITS
+        return result
+    result.ever = replicas
+    if fit is None:
+        message = f"placement was not judged: {context.blind}"
+        return _unknown(result, [Finding(RuleId.NO_CLUSTER_VIEW, Severity.NOTE, ("spec",), message)])
+    if beyond := [*limits.unmodelled(check, context.fleet), *_undecided(check, fit)]:
+        return _unknown(result, beyond)
+    if replicas > len(fit.kept) and (missing := list(limits.missing_class(check, context.fleet))):
+        result.findings += missing
+        result.placed, result.verdict = Bounds(len(fit.kept), len(fit.kept)), Verdict.WAITS
+        return result
+    result.counted = True
+    return result
+
+
+def _undecided(check: CheckContext, fit: ReplicaFit) -> list[Finding]:
+    reasons = [(check.at(*field), why) for field, why in fit.unknown()]
+    workload = check.resolved.workload
+    if not workload.adapter.is_virtual_machine:  # a lower bound can still prove a shortfall, so that is counted first
+        reasons += workload.adapter.unmodelled(workload.manifest)
+    return [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, f"placement was not judged: {why}") for at, why in reasons]
+
+
+def _unknown(result: Evaluation, why: list[Finding]) -> Evaluation:
+    result.findings += why
+    result.placed, result.verdict, result.ever = Bounds(0, result.replicas), Verdict.UNKNOWN, result.replicas
+    result.counted, result.rollout = False, None
+    return result
+
+
+def _count(context: Context, fit: ReplicaFit) -> tuple[Bounds, Verdict, int]:
+    ever = (
+        fit.wanted if fit.placed.at_most == fit.wanted else fit.ever(unknown_growth=may_grow_unseen(context, fit.best))
+    )
+    return fit.placed, _verdict(fit.resolved, fit.wanted, fit.placed, ever), ever
+
+
+def _verdict(resolved: ResolvedWorkload, replicas: int, placed: Bounds, ever: int) -> Verdict:
+    if placed.at_most == replicas:
+        return Verdict.FITS if placed.at_least == replicas else Verdict.MAY_FIT
+    # A Job runs in waves, so one place is enough.
+    enough = 1 if resolved.workload.runs_in_waves else replicas
+    return Verdict.WAITS if ever >= enough else Verdict.IMPOSSIBLE
+
+
+def _roll(context: Context, result: Evaluation, fit: ReplicaFit, own: OwnPods, old: Workload | None) -> None:
+    if fit.transition.revision is not None or (old and old.template == own.workload.template and not own.running):
+        result.rollout = rollout_of(
+            fit.from_scratch, None, []
+        )  # only the scale changes, so this is about the next update
+        return
+    result.this_update = bool(old or own.running)
+    kept = set(fit.kept)
+    outgoing = [pod for slot, pod in own.running.items() if slot not in kept]
+    running, earlier = outgoing, None
+    # When replicas and template change together, the controller first scales the old template up.
+    if old and not kept and (not running or old.replicas < fit.wanted):
+        try:
+            prepared = prepare(context, replace(old, replicas=own.workload.replicas))
+        except InvalidObject:
+            prepared = None
+        if prepared and not prepared.refused:
+            earlier, running = ReplicaFit(fit.scenario, prepared.resolved), []
+    result.rollout = rollout_of(fit.rest, earlier, running)
+    if result.rollout is Rollout.COMPLETES and seats_are_wanted(context, fit.rest, outgoing):
+        result.rollout, result.rollout_explained = Rollout.UNCERTAIN, True
+        result.findings.append(seat_may_be_taken())
+
+
+def _allow_for_other_readings(context: Context, result: Evaluation, fit: ReplicaFit) -> None:
+    """Where the readings agree on the verdict, the bounds cover them all. Where they do not, it is unknown."""
+    for reading in other_variants(context, fit.resolved):
+        if reading.only_helps and result.placed.at_most == result.replicas:
+            continue
+        other = ReplicaFit(fit.scenario, reading.resolved, fit.transition)
+        placed, verdict, ever = _count(context, other)
+        if verdict is not result.verdict or other.wanted != fit.wanted:
+            message = f"placement was not judged: it depends on whether {reading.doubt}"
+            at = result.check.at(*reading.field)
+            _unknown(result, [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, message, hints=reading.hints)])
+            return
+        result.placed, result.ever = _covering(result.placed, placed), max(result.ever, ever)
+        # The rollout was judged on the first reading's nodes.
+        if result.rollout and (other.problem.room != fit.problem.room).any():
+            same = not result.this_update and rollout_of(other.from_scratch, None, []) is result.rollout
+            result.rollout = result.rollout if same else Rollout.UNCERTAIN
+
+
+def _covering(one: Bounds, other: Bounds) -> Bounds:
+    return Bounds(min(one.at_least, other.at_least), max(one.at_most, other.at_most))
+
+
+def _allow_for(result: Evaluation, hoped: Evaluation, hope: Transition) -> None:
+    """Nothing is denied, and no rollout is called stuck, if the pods that run may be the very ones that are wanted."""
+    if result.rollout is Rollout.STUCK and hope.revision is not None and hoped.placed.at_most == hoped.replicas:
+        result.rollout = Rollout.UNCERTAIN
+    if hoped.placed.at_most > result.placed.at_most or hoped.ever > result.ever:
+        result.placed = result.placed._replace(at_most=max(result.placed.at_most, hoped.placed.at_most))
+        result.ever = max(result.ever, hoped.ever)
+        result.verdict = _verdict(result.check.resolved, result.replicas, result.placed, result.ever)
+        if hoped.placed.at_most == result.replicas:
+            result.findings += [may_stay(result.check, hope, result.placed)] if result.counted else []
+            result.counted = False
+        elif hoped.counted and result.counted:
+            result.check = hoped.check  # its shortfall is the one that is sure
+
+
+def _mind_pending_pods(result: Evaluation, own: OwnPods, certain: Transition) -> None:
+    """A Pod keeps the rules that it was made with. Where its controller waits for it, a new one's seat is no help."""
+    blocking = own.blocking_ordinals(certain)
+    waited_for = blocking or (own.pending if certain.revision is not None and result.check.profile else [])
+    refused = [pod for pod in waited_for if pod.waiting and pod.waiting.tried]
+    if blocking and result.rollout:
+        result.rollout, result.rollout_explained = Rollout.STUCK if refused else Rollout.UNCERTAIN, True
+    if stuck := refused or blocking:
+        sure = min(result.placed.at_least, len(own.running), result.replicas)
+        if blocking or sure < result.replicas:
+            result.findings.append(never_replaced(result.check, stuck, result.rollout if blocking else None))
+        if sure < result.replicas:
+            result.placed, result.verdict, result.counted = (
+                result.placed._replace(at_least=sure),
+                Verdict.MAY_FIT,
+                False,
+            )

@@ -1,0 +1,173 @@
+"""The one finding that says why a workload does not simply fit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from deskfit.checks.causes import census, limiting_cause
+from deskfit.checks.context import CheckContext
+from deskfit.checks.diagnoses import Cause, count_path, unavailable
+from deskfit.checks.remedies import remedies
+from deskfit.model.findings import Finding, Severity, Verdict
+from deskfit.model.policies import quota_resource
+from deskfit.model.quantity import format_units
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.wording import counted, listed
+from deskfit.scheduler.plugins.volume_binding import VolumeBinding
+from deskfit.workloads.replica_fit import ReplicaFit
+
+
+def shortfall(check: CheckContext, fit: ReplicaFit, verdict: Verdict, ever: int) -> Finding:
+    wanted, (least, most) = fit.wanted, fit.placed
+    if verdict is Verdict.IMPOSSIBLE:
+        message = _share(check, ever, wanted, "can ever be placed", "can never be placed")
+        cause = _never(check, fit, ever)
+    elif verdict is Verdict.WAITS:
+        message = _share(check, most, wanted, "can be placed now", "cannot be placed now")
+        cause = _not_yet(check, fit, ever)
+    else:
+        message = f"between {least} and {most} of {counted(wanted, 'replica')} will be placed"
+        cause = _depends(check, fit)
+    cause.details.extend(_choices(fit))
+    return Finding(
+        rule=cause.rule,
+        severity=Severity.ERROR if verdict is Verdict.IMPOSSIBLE else Severity.WARNING,
+        path=cause.path,
+        message=message,
+        details=tuple(cause.details),
+        fixes=tuple(remedies(check, fit, cause.rule, ever)),
+        hints=tuple(cause.hints),
+    )
+
+
+def _choices(fit: ReplicaFit) -> Iterator[str]:
+    limited = {one for choice in fit.choices for one in choice.allowances if one.now < fit.wanted}
+    for one in sorted(limited)[:4]:
+        yield f"quota {one.quota} admits {one.now} now, and {one.ever} at most, by {one.key}"
+    if fit.choices:
+        names = listed({choice.resource for choice in fit.choices if choice.resource})
+        yield f"that counts all {len(fit.choices)} choices of GPU that the profile allows" + f" ({names})" * bool(names)
+
+
+def _share(check: CheckContext, number: int, wanted: int, can: str, cannot: str) -> str:
+    if check.resolved.workload.adapter.is_pod:
+        return f"the pod {cannot}"
+    return (
+        f"only {number} of {counted(wanted, 'replica')} {can}" if number else f"0 of {counted(wanted, 'replica')} {can}"
+    )
+
+
+def _never(check: CheckContext, fit: ReplicaFit, ever: int) -> Cause:
+    if fit.admitted_ever <= ever:
+        return _not_admitted(check, fit, for_good=True)
+    filtered = fit.best
+    cause = limiting_cause(check, fit, filtered, fit.ever_on_known_nodes)
+    if pools := listed({template.pool.name for template in fit.node_templates if template.room}):
+        if not filtered.eligible:
+            cause = Cause(
+                RuleId.TOO_FEW_DOMAINS if filtered.anti_affinity else RuleId.INSUFFICIENT_RESOURCES,
+                count_path(check),
+                [],
+                [],
+            )
+        cause.details.append(f"that counts pool {pools} at full size")
+        cause.hints.append("raise the pool's size, or give it more zones")
+    elif filtered.scenario.fleet.pools:
+        cause.details.append("no pool can add a node that would take the pod")
+    return cause._replace(details=[*cause.details, census(check, filtered)])
+
+
+def _not_yet(check: CheckContext, fit: ReplicaFit, ever: int) -> Cause:
+    wanted = fit.wanted
+    if fit.admitted_now <= fit.placed.at_most:
+        return _not_admitted(check, fit, for_good=False)
+    cause = limiting_cause(check, fit, fit.now, fit.on_nodes.at_most)
+    known = fit.ever_on_known_nodes
+    waves = check.resolved.workload.runs_in_waves
+    if waves and fit.placed.at_most:
+        cause.details.append("the other pods run as earlier ones finish")
+    elif known < min(ever, 1 if waves else wanted):
+        pools = listed({template.pool.name for template in fit.node_templates if template.room})
+        if fit.ever_on_nodes > known and (waves or fit.ever_on_nodes == wanted):
+            cause = cause._replace(rule=RuleId.NEEDS_SCALE_UP, details=[f"pool {pools} has to grow first"], hints=[])
+        else:
+            details = ["an autoscaler may add nodes, but its pools are not known", *cause.details]
+            cause = Cause(
+                RuleId.NEEDS_SCALE_UP, cause.path, details, ["declare its pools as DesktopPools for a firm verdict"]
+            )
+    else:
+        cause = _unavailable(check, fit) or cause
+    return cause._replace(details=[*cause.details, census(check, fit.now)])
+
+
+def _unavailable(check: CheckContext, fit: ReplicaFit) -> Cause | None:
+    """Nodes that are out for now get the blame if they would do. Vanished ones do not, if the rest are merely full."""
+    vanished, rest = fit.scenario.fleet.nodes.vanished, fit.rest
+    recovered = replace(rest.scenario, nodes_recover=True)
+    if rest.most_in(recovered) < rest.wanted:
+        return None
+    present = replace(recovered, lost=vanished)
+    if not vanished or rest.most_in(present) == rest.wanted:
+        return unavailable(check, fit.now, fit.problem)
+    if rest.most_in(replace(present, others_leave=True)) == rest.wanted:
+        return None
+    gone = counted((vanished & fit.best.feasible).bit_count(), "node")
+    return Cause(RuleId.NODE_UNAVAILABLE, count_path(check), [f"{gone} that would do vanished, and may return"], [])
+
+
+def _depends(check: CheckContext, fit: ReplicaFit) -> Cause:
+    helped = replace(fit.scenario, lingering=fit.helpers)
+    if helped.lingering and fit.on_nodes.at_most < fit.wanted == fit.most_in(helped):
+        detail = "the rest fit only while old pods count for a spread or an affinity; replaced later, they may not"
+        return Cause(RuleId.ORDER_DEPENDENT, count_path(check), [detail], [])
+    if min(fit.on_nodes.at_most, fit.admitted_now) < fit.wanted or fit.claims_in_use:
+        detail = "the rest need room that pods of a lower priority hold, and eviction may not free it"
+        return Cause(RuleId.NEEDS_PREEMPTION, count_path(check), [detail], [])
+    if fit.multi_attach.surely < fit.wanted:
+        return _multi_attach(check, fit)
+    if fit.now.results[VolumeBinding].sure_capacity is not None:
+        detail = "the scheduler reserves no storage, and what is free may not hold all of the new volumes"
+        return Cause(RuleId.VOLUME_CONFLICT, count_path(check), [detail], ["ask for smaller volumes, or add storage"])
+    for plugin in fit.now.plugins:
+        if fit.now.results[type(plugin)].sure_capacity is not None:
+            return Cause(RuleId.ORDER_DEPENDENT, check.at(*plugin.field), *plugin.doubt(fit.now))
+    if fit.on_nodes.at_least == fit.wanted and fit.volumes.unsettled:
+        detail = f"claim {listed(fit.volumes.unsettled)} will be bound near the first pod, and the rest must follow"
+    elif fit.problem.self_affinity:
+        detail = "all replicas follow the first into its domain, and the scheduler picks that without looking ahead"
+    else:
+        detail = "the scheduler places pods one by one and never moves them, so an early choice can block a later pod"
+    return Cause(RuleId.ORDER_DEPENDENT, count_path(check), [detail], [])
+
+
+def _multi_attach(check: CheckContext, fit: ReplicaFit) -> Cause:
+    hint = "give each replica its own claim, as a StatefulSet does, or use a ReadWriteMany volume"
+    return Cause(RuleId.VOLUME_CONFLICT, check.at("volumes"), [fit.multi_attach.why], [hint])
+
+
+def _not_admitted(check: CheckContext, fit: ReplicaFit, *, for_good: bool) -> Cause:
+    volumes = fit.volumes
+    if fit.pod.gated and not for_good:
+        return Cause(
+            RuleId.SCHEDULING_GATED, check.at("schedulingGates"), ["a scheduling gate has to be lifted first"], []
+        )
+    if volumes.blocked and not for_good:
+        return Cause(RuleId.VOLUME_CONFLICT, check.at("volumes"), volumes.blocked[:6], [])
+    limit = fit.admitted_ever if for_good else fit.admitted_now
+    for allowance in fit.allowances:
+        if (allowance.ever if for_good else allowance.now) == limit:
+            hard, each, others = (
+                format_units(quota_resource(allowance.key), amount)
+                for amount in (allowance.hard, allowance.each, allowance.others)
+            )
+            detail = f"quota {allowance.quota} allows {hard} {allowance.key}, and each pod takes {each}"
+            detail += "" if for_good else f"; other pods use {others}"
+            return Cause(
+                RuleId.QUOTA_EXCEEDED, count_path(check), [detail], [f"raise {allowance.key} in {allowance.quota}"]
+            )
+    if fit.admitted_by_choice(ever=for_good) == limit:
+        return Cause(RuleId.QUOTA_EXCEEDED, count_path(check), [], ["raise one of these quotas"])
+    if not volumes.exclusive:
+        return _multi_attach(check, fit)
+    held = " and another pod holds it" if fit.claims_in_use and not for_good else ""
+    detail = f"claim {listed(volumes.exclusive)} is ReadWriteOncePod: it admits one pod{held}"
+    return Cause(RuleId.VOLUME_CONFLICT, check.at("volumes"), [detail], [])

@@ -1,1 +1,0 @@
-"""What explain, capacity and audit share, and how each of them prints."""

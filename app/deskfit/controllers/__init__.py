@@ -1,0 +1,1 @@
+"""Programs that watch a cluster and write to it."""

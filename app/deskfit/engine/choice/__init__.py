@@ -1,1 +1,0 @@
-"""The choice of a GPU for one Pod, by the room that is free."""

@@ -1,1 +1,0 @@
-"""What a fleet offers, and first profiles for it."""

@@ -1,0 +1,1 @@
+"""The API server's client, and the cache that follows a cluster."""

@@ -1,0 +1,1 @@
+"""Manifests, profiles, settings and clusters in files, read as kubectl reads them."""

@@ -1,0 +1,141 @@
+"""Slips in the writing of a manifest that silently drop a scheduling rule: repeated, misspelt and misplaced keys."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from itertools import chain, islice
+from typing import Any
+
+from deskfit.manifests.document import Document
+from deskfit.manifests.fields_table import PLACING, SCHEDULING, TYPES
+from deskfit.manifests.text import UNRENDERED, looks_like_template
+from deskfit.model.fields import InvalidObject, Json, Path, dotted
+from deskfit.model.findings import Finding, Severity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.workloads import is_workload
+
+_RULE_FIELDS = PLACING.union(*SCHEDULING.values()) - {"type", "key", "value", "values", "claims"}
+# Names that mean nothing else anywhere in a pod, so they are out of place wherever the table does not lead.
+_UNMISTAKABLE = frozenset(
+    {"affinity", "nodeSelector", "tolerations", "topologySpreadConstraints", "resources", *SCHEDULING["Affinity"]}
+)
+_NOT_SEARCHED = frozenset({"status", "managedFields", "volumeClaimTemplates", "ephemeral", "ephemeralContainers"})
+_LABEL_MAPS = (("labels",), ("matchLabels",), ("nodeSelector",), ("requests",), ("limits",))
+_LIKENESS = 0.8
+_MAX_FINDINGS = 50
+
+
+def find_mistakes(document: Document) -> list[Finding]:
+    """For a workload or an autoscaler."""
+    return list(islice(chain(_duplicates(document), _unknown_fields(document.obj)), _MAX_FINDINGS))
+
+
+def refuse_unrendered(value: Any, path: Path = ()) -> None:
+    """A template whose actions are all in quotes is valid YAML. Annotations and commands may rightly hold some."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key in _RULE_FIELDS or key in ("name", "key", "value", "values") or path[-1:] in _LABEL_MAPS:
+                refuse_unrendered(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            refuse_unrendered(item, (*path, index))
+    elif isinstance(value, str) and "{{" in value and looks_like_template(value):
+        raise InvalidObject(path, UNRENDERED)
+
+
+def _duplicates(document: Document) -> Iterator[Finding]:
+    for path, line, dropped_line, differs in document.layout.duplicates:
+        name = str(path[-1])[:80]
+        outcome = f"so the value on line {dropped_line} is dropped" if differs else f"as on line {dropped_line}"
+        yield Finding(
+            rule=RuleId.DUPLICATE_KEY,
+            severity=Severity.ERROR if differs and _bears_on_placement(path) else Severity.WARNING,
+            path=path,
+            message=f"{name} is given again on line {line}, {outcome}",
+            hints=("put `---` between two objects",) if path == ("kind",) else (),
+        )
+
+
+def _bears_on_placement(path: Path) -> bool:
+    keys = [key for key in path if isinstance(key, str)]
+    if "labels" in keys[:-1]:
+        return keys[-1] == PROFILE_LABEL
+    return all(key in PLACING for key in keys) or any(key in _UNMISTAKABLE for key in keys)
+
+
+def _unknown_fields(obj: Json) -> Iterator[Finding]:
+    if "." not in str(obj.get("apiVersion")).rpartition("/")[0]:
+        if obj["kind"] in TYPES:
+            yield from _walk(obj, obj["kind"], ())
+    elif is_workload(obj) and isinstance(spec := obj.get("spec"), dict):
+        # A custom kind has fields of its own, but its template is a pod's.
+        yield from _walk(spec.get("template"), "PodTemplateSpec", ("spec", "template"))
+
+
+def _walk(value: Any, type_name: str | None, path: Path) -> Iterator[Finding]:
+    """Values of the wrong type are left to the engine. With no type, only unmistakable names are looked for."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _walk(item, type_name, (*path, index))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if type_name is None:
+                if key in _UNMISTAKABLE and isinstance(item, dict | list):
+                    yield _misplaced(key, (*path, key))
+                    continue
+            elif key not in TYPES[type_name]:
+                if finding := _unknown(key, value, type_name, (*path, key)):
+                    yield finding
+                continue
+            if key not in _NOT_SEARCHED:
+                yield from _walk(item, TYPES[type_name][key] if type_name else None, (*path, key))
+
+
+def _unknown(key: str, siblings: Json, type_name: str, path: Path) -> Finding | None:
+    """None for a field that has nothing to do with placement: a newer Kubernetes may know it."""
+    meant = _nearest(key, [name for name in TYPES[type_name] if type_name in SCHEDULING or name in PLACING])
+    if key in _RULE_FIELDS and (meant is None or meant in siblings or key in PLACING):
+        return _misplaced(key, path)
+    if meant and _nearest(key, list(TYPES[type_name])) == meant:
+        return _finding(path, f"{key[:80]} is not a field of {_place(path)}; did you mean {meant}?")
+    if key == PROFILE_LABEL:
+        return _finding(path, f"{key} is not a field of {_place(path)}; it belongs under the pod's metadata.labels")
+    if "/" in key and type_name in ("PodSpec", "Container", "ResourceRequirements", "ObjectMeta", "LabelSelector"):
+        return _finding(path, f"{key[:80]} is not a field of {_place(path)}; is it indented too little?")
+    if type_name in SCHEDULING:
+        known = ", ".join(sorted(TYPES[type_name]))
+        return _finding(path, f"{key[:80]} is not a field of {_place(path)}, which has {known}", Severity.WARNING)
+    if meant := _nearest(key, sorted(_UNMISTAKABLE)):
+        return _finding(path, f"{key[:80]} is not a field of {_place(path)}; {meant} belongs {_home(meant)}")
+    return None
+
+
+def _misplaced(key: str, path: Path) -> Finding:
+    return _finding(path, f"{key} is not a field of {_place(path)}; it belongs {_home(key)}")
+
+
+def _finding(path: Path, message: str, severity: Severity = Severity.ERROR) -> Finding:
+    detail = "kubectl refuses an unknown field; other clients drop it, with everything under it"
+    return Finding(RuleId.UNKNOWN_FIELD, severity, path, message, details=(detail,))
+
+
+def _place(path: Path) -> str:
+    return dotted(path[:-1]) or "the object"
+
+
+@cache
+def _home(key: str) -> str:
+    owners = [name for name, fields in TYPES.items() if key in fields]
+    if "Container" in owners or "PodSpec" in owners:
+        return "in a container" if "Container" in owners else "in the pod's spec, beside containers"
+    if kinds := [name.removesuffix("Spec") for name in owners if name.removesuffix("Spec") in TYPES and "Spec" in name]:
+        return f"in the spec of a {' or '.join(kinds[:3])}"
+    parents = {field for fields in TYPES.values() for field, held in fields.items() if held in owners}
+    return f"under {' or '.join(sorted(parents))}"
+
+
+def _nearest(key: str, names: list[str]) -> str | None:
+    by_spelling = {name.lower(): name for name in names}
+    close = get_close_matches(key[:100].lower().replace("_", "").replace("-", ""), by_spelling, 1, _LIKENESS)
+    return by_spelling[close[0]] if close else None

@@ -1,1 +1,0 @@
-"""The objects of Dynamic Resource Allocation (resource.k8s.io), trimmed to what the allocator reads."""

@@ -1,1 +1,0 @@
-"""The scheduler's rules, counting and rollouts."""

@@ -1,1 +1,0 @@
-"""Whether a rolling update ends with every replica replaced."""

@@ -1,0 +1,109 @@
+"""Nodes that a plan adds: more of a pool, or copies of a node. Each comes with its DaemonSet pods and its devices."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count, islice
+
+from deskfit.fleet.fleet import Fleet
+from deskfit.model import kinds
+from deskfit.model.device_slices import ResourceSlice
+from deskfit.model.names import HOSTNAME, ZONE
+from deskfit.model.nodes import Node
+from deskfit.model.pools import Pool
+from deskfit.model.wording import counted
+from deskfit.plan.node_selection import NODE_PREFIX, BadQuestion, named_node, suggestion
+
+MOST_ADDED = 10_000
+_Slices = dict[str, list[tuple[str, ResourceSlice]]]  # by node, each with its name
+
+
+def add_nodes(fleet: Fleet, add: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """Writes to the fleet. Returns the new nodes' names, and notes."""
+    if sum(add.values()) > MOST_ADDED:
+        raise BadQuestion("add", f"at most {MOST_ADDED:,} nodes can be added")
+    plans = [(_models(fleet, source), number) for source, number in add.items()]
+    notes = [note for source, number in add.items() for note in _past_its_size(fleet, source, number)]
+    published: _Slices = {}
+    for slice_name, one in fleet.store(kinds.RESOURCE_SLICE).items():
+        published.setdefault(one.node, []).append((slice_name, one))
+    unseen = [stem for (stem, models), _ in plans if published and not models[0][1]]
+    notes += [f"pool {stem} has no node to go by, so its new nodes get no devices through DRA" for stem in unseen]
+    added = []
+    for (stem, models), number in plans:
+        names = (name for index in count(1) if (name := f"{stem}-new-{index}") not in fleet.nodes.slot_of)
+        for index, name in enumerate(islice(names, number)):
+            _add(fleet, name, *models[index % len(models)], published)
+            added.append(name)
+    return added, notes
+
+
+def _pool(fleet: Fleet, name: str) -> Pool:
+    for pool in fleet.pools.values():
+        if pool.name == name:
+            return pool
+    known = [pool.name for pool in fleet.pools.values()]
+    if fleet.nodes.named(name) & fleet.nodes.present:
+        advice = f"for copies of that node, write {NODE_PREFIX}{name}=N"
+    else:
+        advice = suggestion(name, known) + ("" if known else f"; {NODE_PREFIX}NAME=N adds copies of a node")
+    raise BadQuestion("add", f"there is no pool {name!r}; {advice}")
+
+
+def _models(fleet: Fleet, source: str) -> tuple[str, list[tuple[Node, Node | None]]]:
+    """A stem for the names, and nodes to take in turn, each with the present node whose DaemonSet pods it gets."""
+    nodes = fleet.nodes
+    if source.startswith(NODE_PREFIX):
+        [node] = nodes.each(named_node(nodes, source, "add"))
+        return node.name, [(node, node)]
+    pool = _pool(fleet, source)
+    members = sorted(nodes.each(nodes.matching(pool.members) & nodes.present), key=lambda node: node.name)
+    if pool.allocatable is None and not members:
+        cause = f"pool {source} sizes its nodes on demand and has none to go by; add copies with {NODE_PREFIX}NAME=N"
+        raise BadQuestion("add", cause)
+    zones = pool.zones or tuple(sorted({node.labels[ZONE] for node in members if ZONE in node.labels}))
+    models = []
+    # An autoscaler keeps a pool's zones level.
+    for zone in sorted(zones, key=lambda zone: sum(node.labels.get(ZONE) == zone for node in members)) or [""]:
+        member = next((node for node in members if node.labels.get(ZONE) == zone), members[0] if members else None)
+        models.append((_in_zone(member or pool.node(0), zone), member))
+    return pool.name, models
+
+
+def _in_zone(node: Node, zone: str) -> Node:
+    """Storage drivers and older kubelets publish the zone under keys of their own."""
+    if not zone:
+        return node
+    aliases = [key for key, value in node.labels.items() if key.endswith("/zone") and value == node.labels.get(ZONE)]
+    return node._replace(labels={**node.labels, **dict.fromkeys([ZONE, *aliases], zone)})
+
+
+def _add(fleet: Fleet, name: str, model: Node, member: Node | None, published: _Slices) -> None:
+    hostname = model.labels.get(HOSTNAME, model.name)
+    labels = {
+        key: name if value in (hostname, model.name) and _names_a_node(fleet, key) else value
+        for key, value in model.labels.items()
+    }
+    taints = tuple(taint for taint in model.taints if not taint.passing)
+    fleet.nodes.put(model._replace(name=name, labels=labels | {HOSTNAME: name}, taints=taints, cordoned=False))
+    if member is None:
+        return
+    for pod in list(fleet.pods.each(fleet.pods.on_node(member.name))):
+        if pod.owner.is_per_node and not pod.terminating:
+            fleet.pods.put(pod._replace(name=f"{pod.name} on {name}", node=name))  # no real pod's name has a space
+    if (limits := fleet.store(kinds.CSI_NODE).get(member.name)) is not None:
+        fleet.put_record(kinds.CSI_NODE, "", name, limits)
+    for slice_name, one in published.get(member.name, ()):
+        fleet.put_record(kinds.RESOURCE_SLICE, "", f"{slice_name} on {name}", one.on_node(name))
+
+
+def _names_a_node(fleet: Fleet, key: str) -> bool:
+    """Such as the label by which a local storage driver ties a volume to its node."""
+    return key.endswith(("/hostname", "/node", "/nodename")) or (
+        fleet.nodes.is_per_node(key) and len(fleet.nodes.labels.get(key, ())) > 1
+    )
+
+
+def _past_its_size(fleet: Fleet, source: str, number: int) -> Iterator[str]:
+    if not source.startswith(NODE_PREFIX) and (pool := _pool(fleet, source)).max_nodes is not None:
+        size = (fleet.nodes.matching(pool.members) & fleet.nodes.present).bit_count() + number
+        if size > pool.max_nodes:
+            yield f"pool {source} would have {counted(size, 'node')}, and its limit is {pool.max_nodes}"

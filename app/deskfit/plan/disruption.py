@@ -1,0 +1,242 @@
+"""One state of affairs: some nodes are lost or drained, and their pods compete with the wanted ones for room."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from deskfit.context import Context
+from deskfit.fleet.bits import Bits
+from deskfit.fleet.fleet import Fleet
+from deskfit.model import kinds
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.nodes import Node
+from deskfit.model.pod_info import Owner, PodInfo
+from deskfit.model.taints import CORDON
+from deskfit.plan.budgets import Evictions, PodKey, key_of
+from deskfit.plan.pod_sets import PodSet, Replacement, replacement_for
+from deskfit.plan.reasons import Reasons
+from deskfit.plan.recreation import Lookup
+from deskfit.plan.results import Displaced, Outcome
+from deskfit.plan.solution import Solution
+from deskfit.scheduler import quota
+from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
+from deskfit.scheduler.scenario import Scenario
+from deskfit.workloads.own_pods import ordinal_of
+
+_MOST_SHOWN_PENDING = 10_000
+
+
+class Replacements:
+    """What takes each pod's place. That does not depend on which nodes go, so it is worked out once."""
+
+    def __init__(self, context: Context, lookup: Lookup) -> None:
+        self.context, self._lookup = context, lookup
+        self._known: dict[Hashable, Replacement] = {}
+
+    def of(self, pod: PodInfo) -> Replacement:
+        """Replicas that are alike get the same object."""
+        labels, requests = frozenset(pod.labels.items()), frozenset(pod.requests.items())
+        key = (pod.namespace, pod.owner, labels, requests, pod.claims, pod.applied, bool(pod.node))
+        if key not in self._known:
+            self._known[key] = replacement_for(self.context.with_new_budget(), pod, self._lookup)
+        return self._known[key]
+
+
+def movable_pods(fleet: Fleet, nodes: Bits) -> list[PodInfo]:
+    """DaemonSet and static pods belong to their node."""
+    pods = fleet.pods.each(slot for node in fleet.nodes.each(nodes) for slot in fleet.pods.on_node(node.name))
+    return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=key_of)
+
+
+def pending_pods(fleet: Fleet) -> list[PodInfo]:
+    pods = fleet.pods.each(fleet.pods.unbound)
+    return sorted((pod for pod in pods if not pod.terminating and not pod.owner.is_per_node), key=key_of)
+
+
+class Disruption:
+    """The `wanted` take the place of the `replaced`, and `also` are displaced from nodes that stay.
+
+    With `desktops_only`, no other displaced pod competes: then only the upper bounds hold.
+    """
+
+    def __init__(
+        self,
+        replacements: Replacements,
+        fleet: Fleet,
+        *,
+        lost: Bits = 0,
+        drained: Bits = 0,
+        wanted: Sequence[PodSet] = (),
+        replaced: Collection[PodInfo] = (),
+        also: Sequence[PodInfo] = (),
+        desktops_only: bool = False,
+        with_pending: bool = True,
+    ) -> None:
+        self._replacements, self.before = replacements, fleet
+        self.lost, self.drained, self.wanted = lost, drained, wanted
+        gone = set(map(key_of, replaced))
+        everyone = [*movable_pods(fleet, lost | drained), *also]
+        self.displaced = [pod for pod in everyone if key_of(pod) not in gone]
+        if desktops_only:
+            self.displaced = [pod for pod in self.displaced if PROFILE_LABEL in pod.labels]
+        self.pending = [pod for pod in pending_pods(fleet) if key_of(pod) not in gone] if with_pending else []
+        self._held_back: dict[PodKey, str] = {}
+        self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
+        self.leaving = [pod for pod in self.displaced if key_of(pod) not in self._evictions.blocked]
+        self.arrival_of = self._arrivals()
+        self.after = self._without([*self.leaving, *replaced])
+        context = replacements.context
+        scenario = Scenario(self.after, passing_taints=context.settings.passing_taints, lost=lost, cordoned=drained)
+        self.solution = Solution(scenario, context.hardware, [*wanted, *dict.fromkeys(self.arrival_of.values())])
+        self.reasons = Reasons(self.solution)
+
+    def _arrivals(self) -> dict[PodKey, PodSet]:
+        alike: dict[PodSet, list[PodInfo]] = {}
+        for pod in (*self.leaving, *self.pending):
+            alike.setdefault(self._replacements.of(pod).arrival, []).append(pod)
+        rationed = self._evictions.held_up(set(map(key_of, self.leaving)))
+        found: dict[PodKey, PodSet] = {}
+        for one, pods in alike.items():
+            homes = sum({self.before.nodes.named(pod.node) for pod in pods}) & self.drained
+            may_stay = any(key_of(pod) in rationed for pod in pods)
+            found |= dict.fromkeys(map(key_of, pods), replace(one, count=len(pods), homes=homes, may_stay=may_stay))
+        return found
+
+    def _without(self, pods: list[PodInfo]) -> Fleet:
+        """A copy of the fleet in which these pods hold no room and no quota. The scenario hides those on lost nodes."""
+        before = self.before
+        removed = [pod for pod in pods if pod.node and not before.nodes.named(pod.node) & self.lost]
+        fleet = before.copy(share_indexes=not removed)
+        for pod in removed:
+            fleet.pods.remove(pod.namespace, pod.name)
+        by_namespace: dict[str, list[PodInfo]] = {}
+        for pod in pods:
+            by_namespace.setdefault(pod.namespace, []).append(pod)
+        for namespace in {*by_namespace, *(arrival.namespace for arrival in self.wanted)} & before.quotas.keys():
+            self._refund(fleet, namespace, by_namespace.get(namespace, []))
+        return fleet
+
+    def _refund(self, fleet: Fleet, namespace: str, leaving: list[PodInfo]) -> None:
+        present = list(self.before.pods.each(self.before.pods.in_namespace(namespace)))
+        for name, held in self.before.quotas[namespace].items():
+            used = dict(held.used or {})
+            going = [pod for pod in leaving if not held.scopes or name in self._quotas_of(pod)]
+            for key in held.hard:
+                if key not in used and not held.scopes and (now := quota.total_charge(key, present)):
+                    used[key] = now
+                if key in used:
+                    used[key] = max(0, used[key] - self._returned(key, going))
+            fleet.put_record(kinds.QUOTA, namespace, name, held._replace(used=used))
+
+    def _returned(self, key: str, pods: list[PodInfo]) -> int:
+        if not is_claim_key(key):
+            return quota.total_charge(key, pods)
+        shapes = [shape for pod in pods for shape, _ in self._replacements.of(pod).arrival.variants[:1]]
+        return sum(charged_for_old_pods(self.before, key, shapes[0], pods)) if shapes else 0
+
+    def _quotas_of(self, pod: PodInfo) -> set[str]:
+        shapes = [shape for shape, _ in self._replacements.of(pod).arrival.variants[:1]]
+        return {name for shape in shapes for name, _ in quota.in_scope(Scenario(self.before), shape, shape.spec)}
+
+    @property
+    def needed(self) -> list[PodSet]:
+        """Those that the verdict is about."""
+        return [*self.wanted, *dict.fromkeys(self.arrival_of[key_of(pod)] for pod in self.leaving)]
+
+    @cached_property
+    def outcomes(self) -> dict[PodKey, Outcome]:
+        alone = {arrival: self._outcome(arrival) for arrival in dict.fromkeys(self.arrival_of.values())}
+        outcomes = {key: alone[arrival] for key, arrival in self.arrival_of.items()}
+        outcomes |= dict.fromkeys(self._evictions.blocked, Outcome.BLOCKED)
+        for key in self._behind_an_ordinal(outcomes):
+            outcomes[key], self._held_back[key] = (
+                Outcome.MAY_MOVE,
+                "its StatefulSet starts it only after lower ordinals",
+            )
+        stuck = {key_of(pod) for pod in self.leaving if outcomes[key_of(pod)] is not Outcome.MOVES}
+        for key, why in self._evictions.held_up(stuck).items():
+            outcomes[key] = Outcome.BLOCKED if outcomes[key] is Outcome.STRANDED else Outcome.MAY_MOVE
+            self._held_back[key] = why
+        return outcomes
+
+    def _outcome(self, arrival: PodSet) -> Outcome:
+        if self.solution.at_least([arrival]) == arrival.count:
+            return Outcome.MOVES
+        return Outcome.MAY_MOVE if self.solution.at_most([arrival]) else Outcome.STRANDED
+
+    def _behind_an_ordinal(self, outcomes: dict[PodKey, Outcome]) -> list[PodKey]:
+        first_stuck: dict[Hashable, int] = {}
+        for pod in (*self.leaving, *self.pending):
+            if outcomes[key_of(pod)] is not Outcome.MOVES:
+                owner = (pod.namespace, pod.owner)
+                first_stuck[owner] = min(ordinal_of(pod), first_stuck.get(owner, ordinal_of(pod)))
+        return [
+            key_of(pod)
+            for pod in self.leaving
+            if outcomes[key_of(pod)] is Outcome.MOVES and self._replacements.of(pod).ordered
+            if ordinal_of(pod) > first_stuck.get((pod.namespace, pod.owner), ordinal_of(pod))
+        ]
+
+    @property
+    def all_placed(self) -> bool:
+        """Whether everything that is needed gets a node, in any order."""
+        if self._evictions.blocked or self.solution.at_least(self.wanted) < sum(one.count for one in self.wanted):
+            return False
+        return all(self.outcomes[key_of(pod)] is Outcome.MOVES for pod in self.displaced)
+
+    @cached_property
+    def moved(self) -> dict[PodKey, PodInfo]:
+        """The displaced and Pending pods that the trial placed, as they are on their new nodes."""
+        landings = {arrival: iter(self.solution.landings[arrival]) for arrival in self.arrival_of.values()}
+        found = {}
+        for pod in (*self.leaving, *self.pending):
+            key, arrival = key_of(pod), self.arrival_of[key_of(pod)]
+            if self.outcomes[key] is not Outcome.BLOCKED and (landing := next(landings[arrival], None)):
+                node, shape = self._node_name(landing[0]), arrival.variants[landing[1]].pod
+                found[key] = pod._replace(
+                    node=node,
+                    requests=shape.requests,
+                    limits=shape.limits,
+                    waiting=None,
+                    unallocated=shape.device_claims,
+                )
+        return found
+
+    def _node_name(self, slot: int) -> str:
+        return next(self.after.nodes.each(1 << slot)).name
+
+    def describe(self, pod: PodInfo) -> Displaced:
+        key = key_of(pod)
+        outcome = self.outcomes[key]
+        causes = [self._evictions.blocked.get(key)]
+        if arrival := self.arrival_of.get(key):
+            causes += [self.reasons.of([arrival]), self._held_back.get(key)]
+        cause = "; ".join(filter(None, causes)) or "it finds a node in any order"
+        reason = self.reasons.with_claims(cause, arrival) if arrival and outcome is not Outcome.MOVES else cause
+        profile, likely = pod.labels.get(PROFILE_LABEL), self.moved[key].node if key in self.moved else None
+        return Displaced(pod.namespace, pod.name, pod.node or None, outcome, reason, profile, likely, cause)
+
+    def likely_fleet(self) -> Fleet:
+        """With the nodes gone or cordoned, and the pods where the trial put them. Those that found none are Pending."""
+        fleet = self.after.copy()
+        for node in list(fleet.nodes.each(self.lost)):
+            for pod in list(fleet.pods.each(fleet.pods.on_node(node.name))):
+                fleet.pods.remove(pod.namespace, pod.name)
+            fleet.nodes.remove(node.name)
+        for node in list(fleet.nodes.each(self.drained)):
+            fleet.nodes.put(_cordoned(node))
+        for pod in (*self.leaving, *self.pending):
+            stays = self.outcomes[key_of(pod)] is Outcome.BLOCKED
+            fleet.pods.put(self.moved.get(key_of(pod)) or (pod if stays else pod._replace(node="")))
+        for index, arrival in enumerate(self.wanted):
+            landings = self.solution.landings[arrival]
+            for number in range(min(arrival.count, len(landings) + _MOST_SHOWN_PENDING) if arrival.variants else 0):
+                name = f"wanted {index} {number}"  # no real pod's name has a space
+                slot, variant = landings[number] if number < len(landings) else (None, 0)
+                home = "" if slot is None else self._node_name(slot)
+                fleet.pods.put(arrival.variants[variant].pod.on_node(home, name, Owner("Pod", name)))
+        return fleet
+
+
+def _cordoned(node: Node) -> Node:
+    return node._replace(cordoned=True, taints=tuple(dict.fromkeys((*node.taints, CORDON))))

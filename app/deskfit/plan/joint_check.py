@@ -1,0 +1,209 @@
+"""`check` on many manifests: what the workloads do to each other's room and spreads."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.checks.batch import Judged
+from deskfit.checks.evaluation import evaluate
+from deskfit.context import Context
+from deskfit.model.fields import Json, Path
+from deskfit.model.findings import Finding, Judgement, Severity, Verdict
+from deskfit.model.pods import PodShape
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.wording import counted, listed
+from deskfit.model.workloads import (
+    Workload,
+    is_workload,
+    parse_workload,
+)
+from deskfit.plan.affinity_targets import AffinityTargets, without_shortfall
+from deskfit.plan.disruption import Disruption, Replacements
+from deskfit.plan.pod_sets import AppliedWorkload, PodSet, replicas_of
+from deskfit.plan.recreation import nothing_known
+from deskfit.plan.solution import Solution
+from deskfit.solver.budget import TooMuchWork
+from deskfit.solver.joint_problem import PodGroup
+from deskfit.solver.simulation import can_be_starved
+from deskfit.workloads.replica_fit import ReplicaFit
+
+# Each costs a trial.
+_MOST_SUSPECTS = 12
+_PLACEABLE = (Verdict.FITS, Verdict.MAY_FIT)
+_HINT = "deskfit plan on the same manifests gives the figures for each"
+
+
+class _Member(NamedTuple):
+    judgement: Judgement
+    replicas: AppliedWorkload
+
+    @property
+    def path(self) -> Path:
+        workload = self.replicas.workload
+        return workload.replicas_path or (*workload.template_path, "spec")
+
+
+class JointCheck:
+    """Judgements are keyed by the index of their manifest."""
+
+    def __init__(self, context: Context, judged: dict[int, tuple[Workload, Judgement]]) -> None:
+        self._context = context
+        self._members = {
+            index: _Member(judgement, replicas_of(context.with_new_budget(), workload, wake=False))
+            for index, (workload, judgement) in judged.items()
+            if not workload.runs_in_waves  # its pods finish, and make room
+        }
+
+    def revised(self) -> dict[int, Judgement]:
+        self._count_on_shared_spreads()
+        present = {
+            index: one for index, one in self._members.items() if one.judgement.verdict is not Verdict.IMPOSSIBLE
+        }
+        judgements = {index: one.judgement for index, one in self._members.items()}
+        if sum(bool(one.replicas.arrivals) for one in present.values()) > 1:
+            for index, finding in _Rivalry(self._context, self._state(list(present.values())), present).findings():
+                findings = (*self._context.settings.adjust([finding]), *judgements[index].findings)
+                judgements[index] = replace(judgements[index], findings=findings)
+        return judgements
+
+    def _state(self, members: list[_Member]) -> Disruption:
+        wanted = [arrival for one in members for arrival in one.replicas.arrivals]
+        replaced = [pod for one in members for pod in one.replicas.leaving]
+        replacements = Replacements(self._context, nothing_known)
+        state = Disruption(replacements, self._context.fleet, wanted=wanted, replaced=replaced, with_pending=False)
+        state.reasons.names = {arrival: one.replicas.title for one in members for arrival in one.replicas.arrivals}
+        return state
+
+    @cached_property
+    def _now_and_at_best(self) -> tuple[Solution, Solution]:
+        now = self._state(list(self._members.values())).solution
+        return now, Solution(now.scenario.at_best(), self._context.hardware, now.arrivals)
+
+    def _count_on_shared_spreads(self) -> None:
+        """The replicas of one workload can raise the minimum of another's spread, as when it alone can use a zone."""
+        for index, member in self._members.items():
+            if member.judgement.verdict in (Verdict.WAITS, Verdict.IMPOSSIBLE) and (helpers := self._helpers(member)):
+                self._members[index] = member._replace(judgement=self._helped(member, helpers))
+
+    def _helpers(self, member: _Member) -> list[_Member]:
+        own = _first_pod(member)
+        if own is None or not own.hard_spreads:
+            return []
+        return [
+            other
+            for other in self._members.values()
+            if other is not member and (pod := _first_pod(other)) and pod.namespace == own.namespace
+            if any(spread.counts(pod.labels) for spread in own.hard_spreads)
+        ]
+
+    def _helped(self, member: _Member, helpers: list[_Member]) -> Judgement:
+        judgement, replicas, context = member.judgement, member.replicas, self._context.with_new_budget()
+        alone = evaluate(context, replicas.workload, rollout=False)
+        if not alone.counted or (fit := alone.check.fit) is None:
+            return judgement
+        running = judgement.replicas - sum(one.count for one in replicas.arrivals)
+        now, at_best = (running + one.at_most(replicas.arrivals) for one in self._now_and_at_best)
+        if may_grow_unseen(context, fit.best) or self._context.fleet.pools:
+            # On nodes that are not there yet, the helpers could be anywhere.
+            lift = sum(one.judgement.replicas for one in helpers)
+            looser = ReplicaFit(fit.scenario, fit.resolved.with_pods(lambda pod: _with_more_skew(pod, lift)))
+            at_best = max(at_best, looser.ever(unknown_growth=may_grow_unseen(context, fit.best)))
+        placed = judgement.placed._replace(at_most=max(judgement.placed.at_most, now))
+        if now < judgement.replicas and (at_best < judgement.replicas or judgement.verdict is Verdict.WAITS):
+            unplaceable = min(judgement.unplaceable, judgement.replicas - min(at_best, judgement.replicas))
+            return replace(judgement, placed=placed, unplaceable=unplaceable)
+        verdict = Verdict.MAY_FIT if now == judgement.replicas else Verdict.WAITS
+        when = "" if verdict is Verdict.MAY_FIT else "once there is room, and "
+        names = listed((one.replicas.title for one in helpers), 3)
+        message = f"all replicas fit only {when}if {names}, which their spread counts too, evens it out"
+        finding = Finding(RuleId.ORDER_DEPENDENT, Severity.WARNING, member.path, message)
+        findings = (*self._context.settings.adjust([finding]), *without_shortfall(judgement))
+        return replace(judgement, placed=placed, verdict=verdict, unplaceable=0, findings=findings)
+
+
+def _first_pod(member: _Member) -> PodShape | None:
+    return next((pod for arrival in member.replicas.arrivals for pod, _ in arrival.variants), None)
+
+
+def _with_more_skew(pod: PodShape, lift: int) -> PodShape:
+    return replace(pod, spreads=tuple(rule._replace(max_skew=rule.max_skew + lift) for rule in pod.spreads))
+
+
+class _Rivalry:
+    """Warns once of the total shortfall, and once for each group of workloads that fits only in some orders."""
+
+    def __init__(self, context: Context, state: Disruption, members: dict[int, _Member]) -> None:
+        self._context, self._solution, self._reasons, self._members = context, state.solution, state.reasons, members
+        self._index_of = {arrival: index for index, one in members.items() for arrival in one.replicas.arrivals}
+
+    def _having(self, *verdicts: Verdict) -> list[PodSet]:
+        return [one for one, index in self._index_of.items() if self._members[index].judgement.verdict in verdicts]
+
+    def findings(self) -> Iterator[tuple[int, Finding]]:
+        placeable = self._having(*_PLACEABLE)
+        pods, short = self._solution.shortfall(placeable)
+        if pods:
+            share = f"at least {pods} of their {counted(sum(one.count for one in placeable), 'new replica')}"
+            message = f"these workloads fit one by one, but together {share} cannot get a node"
+            yield self._warning(RuleId.NOT_TOGETHER, message, short or placeable)
+        told = {self._solution.posing.demand_of[one] for one in (short or placeable if pods else ())}
+        suspects: dict[PodGroup, list[PodSet]] = {}
+        for arrival in self._having(Verdict.FITS):
+            demand = self._solution.posing.demand_of[arrival]
+            if demand not in told and not demand.follows and self._solution.is_short(demand):
+                suspects.setdefault(demand, []).append(arrival)
+        starved = [one for demand in self._starved(list(suspects)) for one in suspects[demand]]
+        for group in self._groups(starved):
+            least, total = self._solution.at_least(group), sum(one.count for one in group)
+            share = f"{total - least} of {counted(total, 'replica')}" if least else counted(total, "replica")
+            message = f"these workloads fit together only in some orders: up to {share} can be left without a node"
+            yield self._warning(RuleId.ORDER_DEPENDENT, message, group)
+
+    def _starved(self, suspects: list[PodGroup]) -> list[PodGroup]:
+        """Where only cards decide, the bound is reached. Elsewhere a bad order has to be found."""
+        problem = self._solution.posing.problem
+        plain = not any(one.has_rules for one in problem.demands)
+        by_cards = [one for one in suspects if plain and all(option.footprint.device for option in one.options)]
+        others = sorted(set(suspects).difference(by_cards), key=lambda one: (problem.seats(one), suspects.index(one)))
+        return by_cards + [one for one in others[:_MOST_SUSPECTS] if can_be_starved(problem, one)]
+
+    def _groups(self, starved: list[PodSet]) -> list[list[PodSet]]:
+        competitions = self._reasons.competition(starved, self._context.hardware)
+        group_of = {name: one.names for one in competitions for name in one.names}
+        groups: dict[tuple[str, ...], list[PodSet]] = {}
+        for arrival in starved:
+            groups.setdefault(group_of.get(self._reasons.name(arrival), ()), []).append(arrival)
+        return list(groups.values())
+
+    def _warning(self, rule: RuleId, message: str, concerned: list[PodSet]) -> tuple[int, Finding]:
+        """It stands at the last of the workloads, which is the one to wait if they are applied in their order."""
+        indexes = sorted({self._index_of[one] for one in concerned})
+        titles = listed((self._members[index].replicas.title for index in indexes), 5)
+        competitions = self._reasons.competition(concerned, self._context.hardware)
+        causes = [str(one) for one in competitions[:3]] or [self._reasons.of(concerned) or ""]
+        details = (*filter(None, causes), f"at risk: {titles}" + f" ({len(indexes)} in all)" * (len(indexes) > 5))
+        path = self._members[indexes[-1]].path
+        return indexes[-1], Finding(rule, Severity.WARNING, path, message, details, hints=(_HINT,))
+
+
+def judge_together(context: Context, manifests: Sequence[Json], outcomes: list[Judged]) -> dict[int, Judgement]:
+    """The judgements again, now that each workload has the others beside it."""
+    # The same workload given twice, as by two overlays, is not its own rival.
+    distinct = {
+        (outcome.kind, outcome.namespace, outcome.name): (index, outcome)
+        for index, outcome in enumerate(outcomes)
+        if isinstance(outcome, Judgement) and is_workload(manifests[index])
+    }
+    if len(distinct) < 2:
+        return {}
+    judged = {index: (parse_workload(manifests[index], one.namespace), one) for index, one in distinct.values()}
+    revised: dict[int, Judgement] = {}
+    # If one pod's rules are too costly to evaluate, it has been judged `unknown`, and the rest stand as they are.
+    with suppress(TooMuchWork):
+        revised |= AffinityTargets(context, judged).revised()
+        judged = {index: (workload, revised.get(index, one)) for index, (workload, one) in judged.items()}
+        revised |= JointCheck(context, judged).revised()
+    return revised

@@ -1,0 +1,213 @@
+"""The pods that want a node: desktops of a profile, a workload's replicas, and displaced or Pending pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from deskfit.apiserver.preparation import scheduler_sees
+from deskfit.apiserver.variants import other_variants
+from deskfit.checks.evaluation import screen
+from deskfit.context import Context
+from deskfit.fleet.bits import Bits
+from deskfit.model.fields import InvalidObject
+from deskfit.model.findings import Severity
+from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.pod_info import PodInfo
+from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.selectors import equalities
+from deskfit.model.workloads import Workload, ordinal_range, parse_workload, volume_claim_templates
+from deskfit.plan.recreation import Lookup, recreated
+from deskfit.solver.budget import StepBudget
+from deskfit.workloads.own_pods import OwnPods, as_applied
+
+_NO_RULES = "its own scheduling rules are not in the view of the cluster"
+# Later ordinals are taken to have no claims yet.
+_MOST_ORDINALS = 5_000
+
+
+class TierPod(NamedTuple):
+    """A pod as one of its profile's choices makes it."""
+
+    pod: PodShape
+    tier: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class PodSet:
+    count: int
+    variants: tuple[TierPod, ...]  # none if no such pod can be created
+    namespace: str
+    profile: str | None
+    refusal: str = ""  # why not
+    unknown: str = ""  # why it could land anywhere, or nowhere
+    doubt: str = ""  # why it is not sure of a node, even where the filters pass
+    separate: bool = False  # each pod has claims of its own
+    replaces: bool = False  # the pods take the place of displaced ones
+    admitted: bool = False  # the pods exist, so quotas have counted them
+    readings: tuple[tuple[PodShape, ...], ...] = ()  # what else admission may make of the variants
+    usual: Mapping[str, int] = field(default_factory=dict)  # what a VM's launcher is likely to ask for
+    among: Bits = -1  # a DaemonSet's nodes, each of which gets one pod
+    homes: Bits = 0  # nodes that are being drained of these pods
+    may_stay: bool = False  # a disruption budget may keep them there
+
+
+def wanted_desktops(context: Context, name: str, count: int, namespace: str | None) -> PodSet:
+    """Bare Pods that carry just the label. With no namespace they are in `default`, as if it could use the profile."""
+    profile = context.profiles[name]
+    if namespace is None:
+        anywhere = replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))
+        context = replace(context, profiles={name: anywhere})
+    manifest = {
+        "kind": "Pod",
+        "metadata": {"name": "deskfit-plan", "labels": {PROFILE_LABEL: name}},
+        "spec": {"containers": [{"name": "desktop"}]},
+    }
+    arrival = replace(_arrival(context, parse_workload(manifest, namespace or "default")), count=count)
+    if profile.spec.ha.group_by == "profile":
+        return arrival
+    return replace(arrival, variants=tuple(one._replace(pod=_ungrouped(one.pod)) for one in arrival.variants))
+
+
+def _ungrouped(pod: PodShape) -> PodShape:
+    """Each desktop is a group of its own. A spread that counts nothing still needs its label on the node."""
+    spreads = tuple(rule._replace(selector=None) for rule in pod.spreads)
+    return replace(pod, anti_affinity=(), preferred_anti_affinity=(), spreads=spreads)
+
+
+class AppliedWorkload(NamedTuple):
+    """What applying a workload adds."""
+
+    workload: Workload
+    arrivals: list[PodSet]
+    leaving: list[PodInfo]  # its pods that are made anew
+    ordered: bool  # each waits until those before it run
+    profile: str | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.workload.kind} {self.workload.name}"
+
+
+def replicas_of(context: Context, workload: Workload, *, wake: bool) -> AppliedWorkload:
+    """Running pods stay where they are, unless the workload shrinks or would not get the same seats."""
+    workload = as_applied(context.fleet, workload, None)[0]
+    if wake and not workload.replicas:
+        workload = replace(workload, replicas=1)
+    own, nodes = OwnPods(context.fleet, workload), context.fleet.nodes
+    running = list(own.running.values())
+    whole = _arrival(context, workload, next(iter(own.revisions)) or None if len(own.revisions) == 1 else None)
+    if running and (len(running) > whole.count or not all(_stays(context, workload, pod, whole) for pod in running)):
+        whole, running = _arrival(context, workload), []
+    staying = {pod.name for pod in running}
+    leaving = [pod for pod in (*own.running.values(), *own.pending) if pod.name not in staying]
+    added = replace(whole, count=whole.count - len(running))
+    if workload.adapter.per_node:
+        added = replace(added, among=added.among & ~sum({nodes.named(pod.node) for pod in running}))
+    arrivals = _by_ordinal(context, workload, whole, staying) if volume_claim_templates(workload) else [added]
+    ordered = workload.adapter.has_ordinals and workload.spec.get("podManagementPolicy") != "Parallel"
+    return AppliedWorkload(
+        workload, [arrival for arrival in arrivals if arrival.count], leaving, ordered, whole.profile
+    )
+
+
+def _stays(context: Context, workload: Workload, running: PodInfo, arrival: PodSet) -> bool:
+    if workload.adapter.is_virtual_machine:  # a running VM is not restarted, and its launcher asks for more
+        return True
+    node = context.fleet.nodes.get(running.node)
+    return node is not None and any(
+        pod.requests == running.requests and pod.allows_node(node.name, node.labels) for pod, _ in arrival.variants
+    )
+
+
+def _by_ordinal(context: Context, workload: Workload, whole: PodSet, staying: set[str]) -> list[PodSet]:
+    """A replica whose claims exist is on its own. Those in between are alike."""
+    templates, existing = volume_claim_templates(workload), context.fleet.claims.get(workload.namespace, {})
+    start = ordinal_range(workload).start
+    looked_at = min(whole.count, _MOST_ORDINALS)
+    arrivals: list[PodSet] = []
+    for ordinal in range(start, start + looked_at + (whole.count > looked_at)):
+        if f"{workload.name}-{ordinal}" in staying:
+            continue
+        size = 1 if ordinal < start + looked_at else whole.count - looked_at
+        claims = {f"{name}-{workload.name}-{ordinal}": claim for name, claim in templates.items()}
+        fresh = existing.keys().isdisjoint(claims)
+        if fresh and arrivals and arrivals[-1].separate:
+            arrivals[-1] = replace(arrivals[-1], count=arrivals[-1].count + size)
+            continue
+        variants = tuple(
+            TierPod(replace(pod, claims=(*pod.claims, *claims), planned_claims=claims), tier)
+            for pod, tier in whole.variants
+        )
+        arrivals.append(replace(whole, count=size, variants=variants, separate=fresh))
+    return arrivals
+
+
+class Replacement(NamedTuple):
+    arrival: PodSet
+    ordered: bool
+
+
+def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replacement:
+    """For a Pending pod, that pod as it was admitted."""
+    manifest, complete, ordered = recreated(context, pod, lookup)
+    try:
+        if pod.node:
+            arrival = _arrival(context, parse_workload(manifest, pod.namespace))
+        else:
+            shape = scheduler_sees(context, manifest, pod.namespace)
+            arrival = PodSet(1, (TierPod(shape),), pod.namespace, pod.labels.get(PROFILE_LABEL), admitted=True)
+            if shape.scheduler != DEFAULT_SCHEDULER:
+                arrival = replace(arrival, unknown=f"the scheduler {shape.scheduler} places it")
+    except InvalidObject as error:
+        if complete:
+            summary = replacement_for(context, pod, lambda *_: None).arrival
+            return Replacement(replace(summary, doubt=f"its manifest cannot be read: {error}"), False)
+        return Replacement(PodSet(1, (), pod.namespace, pod.labels.get(PROFILE_LABEL), unknown=str(error)), False)
+    if any(shape.node_name for shape, _ in arrival.variants):
+        return Replacement(replace(arrival, variants=(), refusal="its template names its node"), False)
+    variants = tuple(TierPod(_with_private_claims(context, shape), tier) for shape, tier in arrival.variants)
+    arrival = replace(arrival, variants=variants, replaces=True)
+    if complete:
+        return Replacement(arrival, ordered)
+    # The summary of a pod holds these two rules.
+    variants = tuple(
+        TierPod(replace(shape, anti_affinity=pod.anti_affinity, ports=pod.ports), tier)
+        for shape, tier in arrival.variants
+    )
+    return Replacement(replace(arrival, variants=variants, doubt=_NO_RULES), False)
+
+
+def _with_private_claims(context: Context, pod: PodShape) -> PodShape:
+    """A claim that no other pod uses needs an attachment of its own, wherever the pod goes."""
+    claims, pods = context.fleet.claims.get(pod.namespace, {}), context.fleet.pods
+    own = {
+        name: claims[name] for name in pod.claims if name in claims and len(pods.using_claim(pod.namespace, name)) == 1
+    }
+    return replace(pod, planned_claims=own) if own else pod
+
+
+def _arrival(context: Context, workload: Workload, revision: str | None = None) -> PodSet:
+    result = screen(replace(context, budget=StepBudget()), workload, revision)
+    resolved, fit = result.check.resolved, result.check.fit
+    arrival = PodSet(result.replicas, (), workload.namespace, resolved.written.labels.get(PROFILE_LABEL))
+    for finding in result.findings:
+        if finding.severity is Severity.ERROR or finding.rule is RuleId.POD_REFUSED:
+            return replace(arrival, refusal="; ".join((finding.message, *finding.details[:1])))
+    assert fit
+    pods = [choice.pod for choice in fit.choices] or [fit.pod]
+    variants = tuple(TierPod(pod, choice.tier) for pod, (choice, _) in zip(pods, resolved.choices, strict=True))
+    readings = tuple(tuple(pod for _, pod in one.resolved.choices) for one in other_variants(context, resolved))
+    unknown = next((one.message for one in result.findings if one.rule is RuleId.NOT_MODELLED), "")
+    arrival = replace(arrival, variants=variants, readings=readings, unknown=unknown, among=fit.among)
+    return _as_launcher(arrival, workload) if workload.adapter.is_virtual_machine else arrival
+
+
+def _as_launcher(arrival: PodSet, machine: Workload) -> PodSet:
+    """Its variants ask for the least that a launcher can. KubeVirt adds an overhead, and wants labels on the node."""
+    adapter, manifest = machine.adapter, machine.manifest
+    labels = equalities(adapter.awaited_labels(manifest))
+    labelled = tuple(replace(pod, node_selector=pod.node_selector + labels) for pod, _ in arrival.variants)
+    usual = {name: amount for name, amount in adapter.usual_requests(manifest).items() if amount}
+    doubt = next((reason for _, reason in adapter.unmodelled(manifest)), "")
+    return replace(arrival, readings=(*arrival.readings, labelled), usual=usual, doubt=doubt)

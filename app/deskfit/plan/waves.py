@@ -1,0 +1,106 @@
+"""Splits a drain into batches. Each batch's nodes come back, empty, before the next is drained."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from deskfit.fleet.bits import Bits, union
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.names import HOSTNAME, ZONE
+from deskfit.model.nodes import Node
+from deskfit.model.pod_info import PodInfo
+from deskfit.plan.disruption import Disruption, movable_pods
+from deskfit.plan.results import Wave
+
+
+class Drain(Protocol):
+    def __call__(self, fleet: Fleet, nodes: Bits, also: Sequence[PodInfo] = ()) -> Disruption: ...
+
+
+@dataclass
+class Schedule:
+    waves: list[tuple[Wave, Disruption]] = field(default_factory=list)  # each as if it were the first
+    refused: list[tuple[Node, Disruption]] = field(default_factory=list)  # each on its own
+
+
+def schedule(fleet: Fleet, drained: Bits, drain: Drain, progress: Callable[[int], object]) -> Schedule:
+    """Every wave fits the cluster as it is now, and as the waves before it are likely to leave it."""
+    planner = _Planner(fleet, drain)
+    left = planner.drainable(sorted(fleet.nodes.each(drained), key=lambda node: node.name))
+    while left:
+        progress(drained.bit_count() - len(left))
+        taken = {node.name for node in planner.next_wave(left)}
+        left = [node for node in left if node.name not in taken]
+    return planner.schedule
+
+
+class _Planner:
+    def __init__(self, fleet: Fleet, drain: Drain) -> None:
+        self._now, self._likely, self._drain = fleet, fleet, drain
+        self._done: Bits = 0
+        self.schedule = Schedule()
+
+    def _bits(self, nodes: list[Node]) -> Bits:
+        return union(self._now.nodes.named(node.name) for node in nodes)
+
+    def drainable(self, nodes: list[Node]) -> list[Node]:
+        """Nodes that can be drained together can be drained alone, so halving finds the others quickly."""
+        alone = self._drain(self._now, self._bits(nodes))
+        if alone.all_placed:
+            return nodes
+        if len(nodes) == 1:
+            self.schedule.refused.append((nodes[0], alone))
+            return []
+        return self.drainable(nodes[: len(nodes) // 2]) + self.drainable(nodes[len(nodes) // 2 :])
+
+    def next_wave(self, left: list[Node]) -> list[Node]:
+        batch: list[Node] = []
+        for alike in self._groups(left):
+            batch += alike[: _longest(len(alike), lambda size: self._fits(batch + alike[:size]))]  # noqa: B023
+        batch = batch or left[:1]
+        # A somewhat smaller wave that is certain is worth more than one that has to be checked again.
+        certain = self._is_certain(batch)
+        if not certain and 2 * (size := _longest(len(batch) - 1, lambda n: self._is_certain(batch[:n]))) >= len(batch):
+            batch, certain = batch[:size], True
+        bits = self._bits(batch)
+        first = self._drain(self._now, bits)
+        wave = Wave(tuple(sorted(node.name for node in batch)), len(first.displaced), certain and first.all_placed)
+        self.schedule.waves.append((wave, first))
+        self._advance(bits)
+        return batch
+
+    def _groups(self, nodes: list[Node]) -> Iterator[list[Node]]:
+        """Like hardware in one zone, the emptiest first: its nodes need the same room elsewhere."""
+        groups: dict[Hashable, list[Node]] = {}
+        for node in nodes:
+            models = frozenset(item for item in node.labels.items() if "gpu" in item[0] and item[0] != HOSTNAME)
+            devices = frozenset(item for item in node.allocatable.items() if "/" in item[0])
+            groups.setdefault((node.labels.get(ZONE), devices, models, node.taints), []).append(node)
+        for group in groups.values():
+            yield sorted(group, key=lambda node: len(self._likely.pods.on_node(node.name)))
+
+    def _fits(self, batch: list[Node]) -> bool:
+        fleets = dict.fromkeys((self._likely, self._now))
+        return all(self._drain(fleet, self._bits(batch)).all_placed for fleet in fleets)
+
+    def _is_certain(self, batch: list[Node]) -> bool:
+        """Places the pods of all earlier waves anew. That covers wherever they went, this batch's nodes included."""
+        bits = self._bits(batch)
+        return self._drain(self._now, bits, movable_pods(self._now, self._done)).all_placed
+
+    def _advance(self, bits: Bits) -> None:
+        self._done |= bits
+        moved = self._drain(self._likely, bits).moved
+        self._likely = self._likely.copy()
+        for pod in moved.values():
+            self._likely.pods.put(pod)
+
+
+def _longest(most: int, fits: Callable[[int], bool]) -> int:
+    """A size that fits, or 0: the largest, if all smaller ones fit too."""
+    if most < 1 or not fits(1):
+        return 0
+    if most == 1 or fits(most):
+        return most
+    return 1 + bisect_left(range(2, most), True, key=lambda size: not fits(size))

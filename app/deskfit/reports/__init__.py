@@ -1,0 +1,1 @@
+"""The answers of `explain`, `capacity`, `audit` and `init`."""

@@ -1,0 +1,244 @@
+"""A profile's seats: in all and free, where they are, and what a failure would leave."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.checks.seats import ProfileSeats, Seats
+from deskfit.context import Context
+from deskfit.fleet.bits import Bits, Column, from_mask, union
+from deskfit.model.fields import Json
+from deskfit.model.names import ZONE
+from deskfit.model.nodes import Node
+from deskfit.model.pods import PodShape
+from deskfit.model.quantity import format_units
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.wording import counted, listed, saying
+from deskfit.plan.recreation import Lookup, nothing_known
+from deskfit.profiles.gpu.devices import Device
+from deskfit.reports.attempt import obstacles
+from deskfit.reports.losses import Loss, Losses, Strandings, ZoneLoss
+from deskfit.reports.status import count_desktops
+from deskfit.scheduler.devices.claimed import claimed_models
+from deskfit.scheduler.devices.wording import per_class
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.refusals import first_refusals
+
+_MOST_REASONS = 4
+
+
+class SeatGroup(NamedTuple):
+    """The room on the nodes of one zone or one GPU model. The name is None for nodes that do not tell."""
+
+    name: str | None
+    nodes: int
+    total: int
+    free: int
+
+
+class ChoiceSeats(NamedTuple):
+    """The seats that one choice of GPU adds to those before it."""
+
+    tier: int  # 0 for the profile's gpu section; its fallbacks follow
+    resource: str  # empty for no GPU, and for a GPU that comes through a claim
+    description: str
+    total: int
+    free: int
+
+
+@dataclass(frozen=True)
+class Capacity:
+    name: str
+    requests: dict[str, str]  # of one seat, on the first choice that has any
+    eligible_nodes: int
+    running: int
+    pending: int
+    fallback: int
+    total: int
+    free: int
+    choices: tuple[ChoiceSeats, ...]
+    zones: tuple[SeatGroup, ...]
+    models: tuple[SeatGroup, ...]
+    worst_node: Loss | None
+    worst_zone: Loss | None
+    zone_losses: tuple[ZoneLoss, ...]
+    notes: tuple[str, ...]
+    # For the map, by the slots of the nodes. These three are not public.
+    total_room: Column = field(compare=False, repr=False)
+    free_room: Column = field(compare=False, repr=False)
+    # Disjoint sets of the nodes with no free seat, each with a plural predicate.
+    why_not: tuple[tuple[str, Bits], ...] = field(compare=False, repr=False)
+
+    def to_json(self) -> Json:
+        return {
+            "name": self.name,
+            "requests": self.requests,
+            "eligibleNodes": self.eligible_nodes,
+            "running": self.running,
+            "pending": self.pending,
+            "fallback": self.fallback,
+            "total": self.total,
+            "free": self.free,
+            "choices": [choice._asdict() for choice in self.choices],
+            "zones": [share._asdict() for share in self.zones],
+            "models": [share._asdict() for share in self.models],
+            "worstNode": self.worst_node._asdict() if self.worst_node else None,
+            "worstZone": self.worst_zone._asdict() if self.worst_zone else None,
+            "zoneLosses": [loss.to_json() for loss in self.zone_losses],
+            "notes": list(self.notes),
+        }
+
+
+class NodeSurvey:
+    """What the profiles' counts have in common."""
+
+    def __init__(self, context: Context, lookup: Lookup = nothing_known) -> None:
+        nodes = context.fleet.nodes
+        self.strandings = Strandings(context, lookup)
+        self.nodes: dict[int, Node] = {nodes.slot_of[node.name]: node for node in nodes.each(nodes.present)}
+        self.devices = {slot: context.hardware.describe(node) for slot, node in self.nodes.items()}
+
+
+def count_seats(
+    context: Context, survey: NodeSurvey, name: str, namespace: str | None = None, *, losses: bool = True
+) -> Capacity:
+    seating = ProfileSeats(context, name, namespace)
+    now, emptied = seating.problem(seating.scenario), seating.emptied(seating.scenario)
+    free, desktops, why_not = seating.free(now), count_desktops(seating), _why_not(context, seating, now)
+    choices = tuple(_choices(context, seating, now, emptied))
+    shown = next((kind.pod for kind, seats in zip(seating.kinds, choices, strict=True) if seats.total), seating.pod)
+    failures = Losses(seating, now, emptied, survey.strandings) if losses else None
+    in_zones = [
+        (slot, survey.nodes[slot].labels.get(ZONE), total, left) for slot, total, left in _rows(emptied.room, now.room)
+    ]
+    return Capacity(
+        name=name,
+        requests=_requests(shown, context),
+        eligible_nodes=int(np.count_nonzero(emptied.room)),
+        running=desktops.running,
+        pending=desktops.pending,
+        fallback=desktops.fallback,
+        # Desktops that are unevenly spread can leave more seats than an even start would.
+        total=max(seating.total(emptied), free),
+        free=free,
+        choices=choices,
+        zones=_shares(in_zones),
+        models=_shares(_by_model(survey, seating, now, emptied)),
+        worst_node=failures.worst_node() if failures else None,
+        worst_zone=failures.worst_zone() if failures else None,
+        zone_losses=tuple(failures.by_zone()) if failures else (),
+        notes=tuple(_notes(seating, now, emptied, why_not)),
+        total_room=emptied.room,
+        free_room=now.room,
+        why_not=why_not,
+    )
+
+
+def _requests(pod: PodShape, context: Context) -> dict[str, str]:
+    """Claimed devices stand under the name of their class."""
+    amounts = pod.requests | per_class(pod, context.fleet)
+    return {name: format_units(name, amount) for name, amount in sorted(amounts.items())}
+
+
+def _choices(context: Context, seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[ChoiceSeats]:
+    counts = zip(seating.kinds, seating.total_by_choice(emptied), seating.free_by_choice(now), strict=True)
+    for kind, total, free in counts:
+        yield ChoiceSeats(*kind.choice, context.injector.describe(seating.profile, kind.choice), max(total, free), free)
+
+
+def model_name(device: Device) -> str:
+    return " ".join(filter(None, (device.model, device.slice)))
+
+
+def _rows(total: Column, free: Column) -> Iterator[tuple[int, int, int]]:
+    """The slot, the seats and the free seats of each node that has any."""
+    slots = np.flatnonzero(total | free)
+    return zip(slots.tolist(), total[slots].tolist(), free[slots].tolist(), strict=True)
+
+
+def _by_model(
+    survey: NodeSurvey, seating: ProfileSeats, now: Seats, emptied: Seats
+) -> Iterator[tuple[int, str | None, int, int]]:
+    for kind, whole, left in zip(seating.kinds, emptied.problems, now.problems, strict=True):
+        resource = kind.choice.resource
+        claimed = claimed_models(FilterResults(seating.scenario, kind.pod)) if kind.pod.device_claims else {}
+        for slot, total, free in _rows(whole.room, left.room) if resource or claimed else ():
+            names = (model_name(one) for one in survey.devices[slot] if one.resource == resource)
+            yield slot, claimed.get(slot) or next(names, "") or None, total, free
+
+
+def _shares(rows: Iterable[tuple[int, str | None, int, int]]) -> tuple[SeatGroup, ...]:
+    """Each row has a node's slot, the name of its share, its seats and its free seats."""
+    members: dict[str | None, list[tuple[int, int, int]]] = {}
+    for slot, name, total, free in rows:
+        members.setdefault(name, []).append((slot, total, free))
+    shares = []
+    for name, found in members.items():
+        slots, totals, frees = zip(*found, strict=True)
+        shares.append(SeatGroup(name, len(set(slots)), sum(totals), sum(frees)))
+    return tuple(sorted(shares, key=lambda share: (share.name is None, share.name)))
+
+
+def _why_not(context: Context, seating: ProfileSeats, now: Seats) -> tuple[tuple[str, Bits], ...]:
+    """Each node answers for the first choice whose hardware it has. A node with no GPU is not worth untainting."""
+    candidates: list[tuple[str, Bits]] = []
+    wrong_hardware: list[tuple[str, Bits]] = []
+    for kind in seating.kinds:
+        excluded = context.injector.exclusions(seating.profile, kind.choice)
+        wrong_hardware = wrong_hardware or excluded
+        filtered = FilterResults(seating.scenario, kind.pod)
+        for refusal in first_refusals(filtered, ~union(bits for _, bits in excluded)):
+            candidates += [(one.predicate, one.nodes) for one in obstacles(excluded, filtered, refusal)]
+    unsuited = ~union(bits for _, bits in candidates)
+    left = seating.scenario.nodes & from_mask(now.room == 0)
+    found: dict[str, Bits] = {}
+    for predicate, bits in (
+        *((p, b & unsuited) for p, b in wrong_hardware),
+        *candidates,
+        ("are ruled out otherwise", -1),
+    ):
+        if bits & left:
+            found[predicate] = found.get(predicate, 0) | bits & left
+            left &= ~bits
+    return tuple(found.items())
+
+
+def _notes(seating: ProfileSeats, now: Seats, emptied: Seats, why_not: tuple[tuple[str, Bits], ...]) -> Iterator[str]:
+    for finding in seating.refusals:
+        yield "; ".join((finding.message, *finding.details))
+    yield from (finding.message for finding in seating.findings if finding.rule == RuleId.NOT_MODELLED)
+    if seating.refusals:
+        return
+    if not emptied.room.any():
+        reasons = [saying(bits.bit_count(), predicate) for predicate, bits in why_not]
+        yield f"no node has a seat: {', '.join(reasons[:_MOST_REASONS])}{', ...' * (len(reasons) > _MOST_REASONS)}"
+    yield from _ha_notes(seating, now, emptied)
+    if (free := seating.free(now)) < seating.before_quotas(now):
+        yield f"quota {listed(_tightest_quotas(seating))} admits {free} more"
+    if seating.needs_namespace:
+        yield "a near rule looks in the desktop's own namespace, and is left out until one is named"
+    each = (FilterResults(seating.scenario, kind.pod) for kind in seating.kinds)
+    if resting := union(filtered.attracted & ~filtered.tainted & filtered.unavailable for filtered in each):
+        yield f"left out while cordoned or under a passing taint: {counted(resting.bit_count(), 'node')}"
+
+
+def _tightest_quotas(seating: ProfileSeats) -> set[str]:
+    names = set()
+    for kind in seating.kinds:
+        least = min((entry.now for entry in kind.allowances), default=0)
+        names |= {entry.quota for entry in kind.allowances if entry.now == least}
+    return names
+
+
+def _ha_notes(seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[str]:
+    room, ha, bound = int(now.room.sum()), seating.profile.spec.ha, bool(now.anti_affinity or now.spreads)
+    if (placed := seating.before_quotas(now)) < room:
+        rule = f"HA over {ha.key}" if bound else "a near rule"
+        yield f"the nodes have room for {room} more, but {rule} holds a namespace to {placed}"
+    elif not room and bound and emptied.room.any():
+        yield f"HA over {ha.key} binds all of a namespace's desktops"
+    if ha.key and ha.mode == "required" and ha.group_by != "profile" and emptied.room.any():
+        domains = np.unique(seating.scenario.fleet.nodes.domains(ha.key).codes[emptied.room > 0])
+        yield f"one workload can have at most {counted(len(domains), 'replica')}, one for each {ha.key}"

@@ -1,1 +1,0 @@
-"""A placement and a manifest in, findings and candidate fixes out."""

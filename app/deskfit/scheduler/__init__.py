@@ -1,0 +1,1 @@
+"""The scheduler's filters, and what they need: scenarios, quotas, volumes, devices and Pending pods."""

@@ -1,0 +1,148 @@
+"""What a pod's claims ask for, and what they count against a ResourceQuota."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.pods import as_column
+from deskfit.model import kinds
+from deskfit.model.device_claims import MOST_DEVICES, ClaimReference, ClaimSpec, ResourceClaim
+from deskfit.model.kind import AnyKind
+from deskfit.model.pod_info import PodInfo
+from deskfit.model.pods import PodShape
+from deskfit.scheduler.devices.cel import Unmodelled
+from deskfit.scheduler.scenario import Scenario
+
+MOST_CLAIMS = 16
+MOST_OPTIONS = 60  # alternatives in all of them; each takes a bit of an int64
+CLAIMS = "count/resourceclaims.resource.k8s.io"
+PER_CLASS = ".deviceclass.resource.k8s.io/devices"
+
+
+class Needs(NamedTuple):
+    each: tuple[ClaimSpec, ...] = ()  # from templates: every replica gets its own
+    once: tuple[ResourceClaim, ...] = ()  # shared, and allocated for the first replica
+    pinned: tuple[ResourceClaim, ...] = ()  # shared, and allocated for pods that stay
+    absent: tuple[str, ...] = ()  # what has to be created first, in words
+
+    @property
+    def to_allocate(self) -> list[ClaimSpec]:
+        return [*(claim.spec for claim in self.once), *self.each]
+
+    @property
+    def oversized(self) -> int:
+        """The size of a claim that asks for more devices than one can hold, if there is one."""
+        sizes = (sum(min(one.amount or 1 for one in request) for request in spec.requests) for spec in self.to_allocate)
+        return next((size for size in sizes if size > MOST_DEVICES), 0)
+
+
+def template_of(fleet: Fleet, namespace: str, reference: ClaimReference) -> ClaimSpec | None:
+    return reference.planned or fleet.store(kinds.CLAIM_TEMPLATE, namespace).get(reference.template)
+
+
+def needs_of(at: Scenario, namespace: str, references: Iterable[ClaimReference]) -> Needs:
+    """Raises Unmodelled."""
+    fleet = at.fleet
+    each: list[ClaimSpec] = []
+    shared: dict[str, ResourceClaim] = {}
+    absent: list[str] = []
+    for reference in references:
+        if len(each) + len(shared) + len(absent) >= MOST_CLAIMS:
+            raise Unmodelled(f"the pod has more than {MOST_CLAIMS} device claims")
+        if spec := template_of(fleet, namespace, reference):
+            each.append(spec)
+        elif reference.template:
+            absent.append(_absent(fleet, kinds.CLAIM_TEMPLATE, reference.template))
+        elif (claim := fleet.store(kinds.RESOURCE_CLAIM, namespace).get(reference.claim)) is None:
+            absent.append(_absent(fleet, kinds.RESOURCE_CLAIM, reference.claim))
+        elif claim.terminating:
+            absent.append(f"ResourceClaim {claim.name} is being deleted")
+        elif claim.owner and not claim.allocated:  # it was made for the one Pod that is being explained
+            each.append(claim.spec)
+        else:
+            shared[claim.name] = claim
+    pinned = tuple(claim for claim in shared.values() if claim.allocated and stays_reserved(at, claim))
+    needs = Needs(tuple(each), tuple(claim for claim in shared.values() if claim not in pinned), pinned)
+    alternatives = [alternative for spec in needs.to_allocate for alternative in spec.alternatives]
+    if len(alternatives) > MOST_OPTIONS:
+        raise Unmodelled(f"the pod's claims hold more than {MOST_OPTIONS} requests and alternatives")
+    if phrase := next((spec.unmodelled for spec in needs.to_allocate if spec.unmodelled), None):
+        raise Unmodelled(f"a device claim {phrase}")
+    if len({alternative.admin_access for alternative in alternatives}) > 1:
+        raise Unmodelled("the pod's claims mix adminAccess with ordinary requests")
+    classes = {alternative.device_class for alternative in alternatives} - fleet.store(kinds.DEVICE_CLASS).keys()
+    absent += [_absent(fleet, kinds.DEVICE_CLASS, name) for name in sorted(classes)]
+    return needs._replace(absent=tuple(absent))
+
+
+def _absent(fleet: Fleet, kind: AnyKind, name: str) -> str:
+    if kind.name not in fleet.listed:
+        raise Unmodelled(f"{kind.name} {name[:253]} is not in the view, and it decides where these pods can run")
+    return f"{kind.name} {name[:253]} does not exist" + (" in this namespace" if kind.namespaced else "")
+
+
+def stays_reserved(at: Scenario, claim: ResourceClaim) -> bool:
+    """A claim keeps its devices until its last user has gone."""
+    known = at.fleet.pods.slot_of.get(claim.namespace, {})
+    slots = [known[user] for user in claim.users if user in known]
+    # A pod that a view of all pods lacks has gone, or a what-if has taken it away.
+    unseen = "" in claim.users or (len(slots) < len(claim.users) and kinds.POD.name not in at.fleet.listed)
+    return (unseen and not at.others_leave) or bool(slots and staying(at, slots))
+
+
+def staying(at: Scenario, slots: Collection[int]) -> list[int]:
+    """Those of these pods that surely keep their node. A DaemonSet's pod would come back at once."""
+    sure, unsure = (column.tolist() for column in at.split(as_column(slots)))
+    pods = zip(unsure, at.fleet.pods.each(unsure), strict=True) if at.others_leave else ()
+    return [*sure, *(slot for slot, pod in pods if pod.owner.is_per_node and slot not in at.lingering)]
+
+
+def is_claim_key(key: str) -> bool:
+    return key == CLAIMS or key.endswith(PER_CLASS)
+
+
+def _charges(specs: Iterable[ClaimSpec]) -> Counter[str]:
+    """A request with alternatives costs its largest count in every class that it names."""
+    total: Counter[str] = Counter()
+    for spec, claims in Counter(specs).items():
+        total[CLAIMS] += claims
+        for request in spec.requests:
+            largest: Counter[str] = Counter()
+            for alternative in request:
+                largest |= {alternative.device_class + PER_CLASS: claims * (alternative.amount or MOST_DEVICES)}
+            total.update(largest)
+    return total
+
+
+def charged_for_pod(fleet: Fleet, namespace: str, references: tuple[ClaimReference, ...]) -> Counter[str]:
+    """For the claims that one new pod gets from its templates."""
+    return _charges(filter(None, (template_of(fleet, namespace, one) for one in references[:MOST_CLAIMS])))
+
+
+def claim_usage(at: Scenario, pod: PodShape, key: str, used: int | None) -> tuple[int, int, int] | None:
+    """What one pod takes of a quota's entry, what others use, and what the workload's own pods use."""
+    fleet, pods = at.fleet, at.fleet.pods
+    each = charged_for_pod(fleet, pod.namespace, pod.device_claims)[key]
+    if not each:
+        return None
+    claims = fleet.store(kinds.RESOURCE_CLAIM, pod.namespace).values()
+    at.budget.charge(len(claims) // 10)
+    names = {own.name for own in pods.each(at.without)}
+    own = _charges(claim.spec for claim in claims if claim.owner in names)[key]
+    if used is None:
+        used = _charges(claim.spec for claim in claims)[key]
+    for assumed in pods.each(pods.unallocated.keys() - set(at.without)):
+        if assumed.namespace == pod.namespace:
+            used += charged_for_pod(fleet, pod.namespace, assumed.unallocated)[key]
+    return each, max(0, used - own), own
+
+
+def charged_for_old_pods(fleet: Fleet, key: str, before: PodShape, running: Sequence[PodInfo]) -> list[int]:
+    """What each running pod has of one entry of a quota; with none running, what a pod of the earlier template has."""
+    if not running:
+        return [charged_for_pod(fleet, before.namespace, before.device_claims)[key]]
+    owned: dict[str, list[ClaimSpec]] = {pod.name: [] for pod in running}
+    for claim in fleet.store(kinds.RESOURCE_CLAIM, before.namespace).values():
+        owned.get(claim.owner, []).append(claim.spec)
+    return [_charges(specs)[key] for specs in owned.values()]

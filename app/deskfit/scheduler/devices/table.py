@@ -1,0 +1,95 @@
+"""All published devices as columns, so that a selector runs once for each kind of device and not for each device."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from deskfit.fleet.bits import Column, Mask
+from deskfit.model.device_claims import ResourceClaim
+from deskfit.model.device_slices import ResourceSlice, current
+from deskfit.scheduler.devices.expressions import Field
+from deskfit.solver.problem import joint_codes
+
+ABSENT = -1
+
+
+def _codes(values: Iterable[Hashable]) -> Column:
+    numbers: dict[Hashable, int] = {None: ABSENT}
+    return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values], np.int64)
+
+
+class DeviceTable:
+    """A row for each device of each pool's newest generation. It never changes: other slices make another table."""
+
+    def __init__(self, slices: tuple[ResourceSlice, ...]) -> None:
+        newest = current(slices)
+        self.devices = [device for one in newest for device in one.devices]
+        self.row_of = {device.id: row for row, device in enumerate(self.devices)}
+        self.node_names = list(dict.fromkeys(device.node for device in self.devices if device.node))
+        # For each row, an index into node_names; ABSENT if several nodes can reach the device.
+        self.homes = _codes(device.node or None for device in self.devices)
+        self.unmodelled: Mask = np.array([bool(d.unmodelled or not d.node) for d in self.devices], np.bool_)
+        self.publishers: dict[str, set[str]] = {}  # for each driver, the nodes that it has published slices for
+        for one in newest:
+            self.publishers.setdefault(one.driver, set()).update({one.node, *(device.node for device in one.devices)})
+        seen = Counter((one.driver, one.pool) for one in newest)
+        # Nodes whose driver is in the middle of publishing: a slice is missing, or a device is listed twice.
+        self.updating = {one.node for one in newest if seen[one.driver, one.pool] != one.slices_in_pool}
+        self.updating |= {device.node for row, device in enumerate(self.devices) if self.row_of[device.id] != row}
+        self._drivers = _codes(device.driver for device in self.devices)
+        self._fields = {Field("attributes", name) for name in set().union(*(d.attributes for d in self.devices))}
+        self._fields |= {Field("capacity", name) for name in set().union(*(d.capacity for d in self.devices))}
+        self._columns: dict[Field, Column] = {}
+        self._kinds = lru_cache(maxsize=16)(self._find_kinds)
+
+    def __len__(self) -> int:
+        return len(self.devices)
+
+    def column(self, field: Field) -> Column:
+        """Equal values have equal codes."""
+        if field not in self._fields:
+            return np.full(len(self), ABSENT, np.int64)
+        if field not in self._columns:
+            values = (getattr(device, field.section).get(field.name) for device in self.devices)
+            # In Python true equals 1; in CEL it does not.
+            self._columns[field] = _codes(("bool", value) if isinstance(value, bool) else value for value in values)
+        return self._columns[field]
+
+    def kinds(self, fields: tuple[Field, ...] | None) -> Column:
+        """Numbers the devices from 0, alike if they have one driver and agree in these fields. None is all fields."""
+        return self._kinds(frozenset(self._fields if fields is None else self._fields.intersection(fields)))
+
+    def _find_kinds(self, fields: frozenset[Field]) -> Column:
+        return joint_codes([self._drivers, *map(self.column, sorted(fields))], len(self))
+
+
+class Holdings:
+    """Which claim holds which device."""
+
+    def __init__(self, table: DeviceTable, claims: tuple[ResourceClaim, ...]) -> None:
+        self._table = table
+        self.claims = [claim for claim in claims if claim.devices]
+        self.held = self.mask(self.claims)
+        self.by_user: dict[str, dict[str, list[ResourceClaim]]] = {}  # by the pod's namespace, then name
+        for claim in self.claims:
+            for user in claim.users or (claim.owner,):
+                self.by_user.setdefault(claim.namespace, {}).setdefault(user, []).append(claim)
+
+    def mask(self, claims: Iterable[ResourceClaim]) -> Mask:
+        rows = self._table.row_of
+        held = np.zeros(len(self._table), np.bool_)
+        held[[rows[device] for claim in claims for device in claim.devices if device in rows]] = True
+        return held
+
+
+# Two of each: the cluster's, and that of one what-if.
+@lru_cache(maxsize=2)
+def device_table(slices: tuple[ResourceSlice, ...]) -> DeviceTable:
+    return DeviceTable(slices)
+
+
+@lru_cache(maxsize=2)
+def holdings(table: DeviceTable, claims: tuple[ResourceClaim, ...]) -> Holdings:
+    return Holdings(table, claims)

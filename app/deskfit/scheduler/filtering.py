@@ -1,0 +1,132 @@
+"""Runs every filter plugin for one pod, and gives the result as a counting problem."""
+
+from typing import Any
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits, Column
+from deskfit.model.pods import PodShape
+from deskfit.model.taints import Taint
+from deskfit.scheduler.framework import PASSES, AffinityDomain, Blame, CycleState, FilterPlugin, Reason
+from deskfit.scheduler.node_template import NodeTemplate
+from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
+from deskfit.scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from deskfit.scheduler.plugins.node_affinity import NodeAffinity
+from deskfit.scheduler.plugins.node_ports import NodePorts
+from deskfit.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from deskfit.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from deskfit.scheduler.plugins.node_volume_limits import NodeVolumeLimits
+from deskfit.scheduler.plugins.pod_topology_spread import PodTopologySpread, SpreadState
+from deskfit.scheduler.plugins.taint_toleration import TaintToleration
+from deskfit.scheduler.plugins.volume_binding import VolumeBinding
+from deskfit.scheduler.plugins.volume_restrictions import VolumeRestrictions
+from deskfit.scheduler.plugins.volume_zone import VolumeZone
+from deskfit.scheduler.scenario import Scenario
+from deskfit.scheduler.volumes import VolumeConstraints
+from deskfit.solver.problem import UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
+
+PLUGINS: list[FilterPlugin[Any]] = [
+    NodeUnschedulable(),
+    TaintToleration(),
+    NodeAffinity(),
+    NodePorts(),
+    NodeResourcesFit(),
+    VolumeRestrictions(),
+    NodeVolumeLimits(),
+    VolumeBinding(),
+    VolumeZone(),
+    PodTopologySpread(),
+    InterPodAffinity(),
+    DynamicResources(),
+]
+_ANYWHERE = (AffinityDomain(-1),)
+
+
+class FilterResults(CycleState):
+    """Each filter's own result is kept, so that findings can say which rule removes which nodes."""
+
+    def __init__(self, scenario: Scenario, pod: PodShape) -> None:
+        super().__init__(scenario, pod)
+        self.plugins = [plugin for plugin in PLUGINS if plugin.kubelet_checks] if pod.node_name else PLUGINS
+        self.anti_affinity: tuple[AntiAffinity, ...] = ()
+        self.spreads: tuple[Spread, ...] = ()
+        self.alternatives: tuple[AffinityDomain, ...] = _ANYWHERE
+        self._self_affinity: tuple[SelfAffinity, ...] = ()
+        self.limit = UNLIMITED  # on all the replicas together
+        self._sure_capacities: list[Column] = []
+        self._unknown: list[tuple[tuple[str, ...], str]] = []
+        room = None
+        for plugin in self.plugins:
+            result = self.results[type(plugin)] = plugin.filter(pod, scenario, self)
+            if result is PASSES:
+                continue
+            self.rejections += result.rejections
+            self.alternatives = result.alternatives or self.alternatives
+            if result.capacity is not None:
+                room = result.capacity if room is None else np.minimum(room, result.capacity)
+            if result.sure_capacity is not None:
+                self._sure_capacities.append(result.sure_capacity)
+            if result.limit is not None:
+                self.limit = min(self.limit, result.limit)
+            if result.unknown:
+                self._unknown.append((plugin.field, result.unknown))
+            for constraint in result.constraints:
+                if isinstance(constraint, Spread):
+                    self.spreads += (constraint,)
+                elif isinstance(constraint, SelfAffinity):
+                    self._self_affinity += (constraint,)
+                else:
+                    self.anti_affinity += (constraint,)
+        # Replicas for each node, by room alone. Do not write to it.
+        self.room: Column = np.full(scenario.fleet.nodes.size, UNLIMITED) if room is None else room
+
+    @property
+    def feasible(self) -> Bits:
+        """The nodes that take a replica, but for the constraints between the replicas."""
+        return self.scenario.nodes & ~self.rejected(Blame.NODE_RULES, Blame.OTHER_PODS)
+
+    def problems(self, among: Bits = -1) -> list[Problem]:
+        """One for each way in which pod affinity can be met; with nothing relaxed there is exactly one."""
+        passing, mask = among & self.feasible, self.scenario.fleet.nodes.mask
+        return [
+            Problem(self.room * mask(passing & nodes), self.anti_affinity, self.spreads, self._self_affinity + together)
+            for nodes, together in self.alternatives
+        ]
+
+    def surely(self, problem: Problem) -> Problem:
+        """For a lower bound: with the room that is there whatever the plugins choose. Most often, the same problem."""
+        for capacity in self._sure_capacities:
+            problem = problem._replace(room=np.minimum(problem.room, capacity))
+        return problem
+
+    def on_new_node(self, node: NodeTemplate) -> int:
+        return min(plugin.on_new_node(node, self) for plugin in self.plugins)
+
+    def plugin_of(self, reason: Reason) -> FilterPlugin[Any]:
+        return next(
+            plugin
+            for plugin in self.plugins
+            if any(why.reason is reason for why in self.results[type(plugin)].rejections)
+        )
+
+    def unknown(self) -> list[tuple[tuple[str, ...], str]]:
+        """Why filters could not be decided, each with the field of the pod's spec that it is about."""
+        return self._unknown
+
+    # What single plugins worked out.
+
+    @property
+    def taints(self) -> dict[Taint, Bits]:
+        return self.state(TaintToleration)
+
+    @property
+    def free(self) -> dict[str, Column]:
+        return self.state(NodeResourcesFit)
+
+    @property
+    def volumes(self) -> VolumeConstraints:
+        return self.state(VolumeBinding)
+
+    @property
+    def spread_states(self) -> list[SpreadState]:
+        return self.results.get(PodTopologySpread, PASSES).state or []

@@ -1,0 +1,175 @@
+"""Required affinity and anti-affinity between pods."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits, Column
+from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.pod_groups import Charge, free_of_charge
+from deskfit.fleet.pods import as_column
+from deskfit.model.affinity import PodTerm
+from deskfit.model.fields import Labels
+from deskfit.model.pods import PodShape
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.selectors import matches
+from deskfit.model.wording import listed
+from deskfit.scheduler.framework import (
+    AffinityDomain,
+    Blame,
+    CycleState,
+    FilterPlugin,
+    FilterResult,
+    Obstacle,
+    Reason,
+    Rejection,
+)
+from deskfit.scheduler.node_template import NodeTemplate
+from deskfit.scheduler.scenario import NOTHING, Scenario
+from deskfit.solver.problem import UNLIMITED, AntiAffinity, SelfAffinity
+
+_CLOSED = "are closed by anti-affinity with other pods"
+
+
+class AntiAffinityMatch(NamedTuple):
+    """Nodes that anti-affinity closes, and the pods that close them."""
+
+    key: str
+    nodes: Bits
+    pods: Column
+
+
+class AffinityReason(Reason):
+    """The subject of the last two is an AntiAffinityMatch."""
+
+    NO_TARGET = (
+        "node(s) didn't match pod affinity rules",
+        "are not beside a pod that the affinity asks for",
+        RuleId.AFFINITY_UNSATISFIED,
+        Blame.AFFINITY,
+    )
+    AVOIDS = "node(s) didn't match pod anti-affinity rules", _CLOSED, RuleId.BLOCKED_BY_PODS, Blame.OTHER_PODS
+    REPELLED = (
+        "node(s) didn't satisfy existing pods anti-affinity rules",
+        _CLOSED,
+        RuleId.BLOCKED_BY_PODS,
+        Blame.OTHER_PODS,
+    )
+
+
+class InterPodAffinity(FilterPlugin[None]):
+    reads = ("Node", "Pod", "Namespace")
+    field = ("affinity",)
+
+    def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
+        alternatives = _alternatives(at, pod) if pod.affinity else []
+        rejections = [Rejection(AffinityReason.NO_TARGET, at.nodes & ~widest.nodes) for widest in alternatives[:1]]
+        rejections += [Rejection(AffinityReason.AVOIDS, match.nodes, match) for match in _avoided(at, pod)]
+        rejections += [Rejection(AffinityReason.REPELLED, match.nodes, match) for match in _repelling(at, pod)]
+        constraints = tuple([anti_affinity_over(at.fleet, key) for key in _self_repelling_keys(at.fleet, pod)])
+        return FilterResult(tuple(rejections), constraints=constraints, alternatives=tuple(alternatives))
+
+    def on_new_node(self, node: NodeTemplate, cycle: CycleState) -> int:
+        return UNLIMITED if all(node.has(term.key) for term in cycle.pod.affinity) else 0
+
+    def describe(self, why: Rejection, cycle: CycleState) -> Iterable[Obstacle]:
+        if why.reason is AffinityReason.NO_TARGET:
+            terms = cycle.pod.affinity
+            keys = " and ".join(dict.fromkeys(term.key for term in terms))
+            wanted = listed({str(rule) for term in terms for rule in term.selector or ()}, 4) or "the affinity"
+            homes = listed({name for term in terms for name in term.namespaces}, 3)
+            scope = f" in namespace {homes}" if all(term.namespace_selector is None for term in terms) else ""
+            return [Obstacle(f"are in no {keys} with a pod{scope} that matches {wanted}", why.nodes)]
+        key, _, pods = why.subject
+        which = (
+            "that this one must avoid" if why.reason is AffinityReason.AVOIDS else "whose anti-affinity repels this one"
+        )
+        return [
+            Obstacle(f"are in a {key} with a pod {which}", why.nodes, cycle.scenario.names_near(pods, why.nodes, key))
+        ]
+
+
+def _everywhere(term: PodTerm) -> bool:
+    # In the incoming pod's own terms, Kubernetes 1.34 takes a namespaceSelector that no labels satisfy for "all".
+    return matches(term.namespace_selector, {})
+
+
+def selects(fleet: Fleet, term: PodTerm, namespace: str, labels: Labels) -> bool:
+    """Whether a term of the incoming pod selects a pod with these labels."""
+    if _everywhere(term):
+        return matches(term.selector, labels)
+    return term.selects(namespace, fleet.namespace_labels(namespace), labels)
+
+
+def selected_pods(fleet: Fleet, term: PodTerm, charge: Charge = free_of_charge) -> Column:
+    if _everywhere(term):
+        return fleet.pods.selected(term.selector, None, charge)
+    chosen = fleet.namespaces_matching(term.namespace_selector, charge) if term.namespace_selector else []
+    return fleet.pods.selected(term.selector, [*term.namespaces, *chosen], charge)
+
+
+def _avoided(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
+    """What the pod's own anti-affinity closes."""
+    if scenario.others_leave and not scenario.staying:
+        return []
+    found = [
+        (term.key, scenario.split(selected_pods(scenario.fleet, term, scenario.budget.charge))[0])
+        for term in pod.anti_affinity
+    ]
+    return [AntiAffinityMatch(key, scenario.around(pods, key), pods) for key, pods in found if len(pods)]
+
+
+def _repelling(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
+    """What the anti-affinity of existing pods closes: it binds in both directions."""
+    if scenario.others_leave and not scenario.staying:
+        return []
+    holders: dict[str, set[int]] = {}
+    fleet = scenario.fleet
+    for term, slots in fleet.pods.anti_affinity_index.against(
+        pod.namespace, fleet.namespace_labels(pod.namespace), pod.labels, scenario.budget.charge
+    ):
+        holders.setdefault(term.key, set()).update(slots)
+    found = [(key, scenario.split(as_column(slots))[0]) for key, slots in holders.items()]
+    return [AntiAffinityMatch(key, scenario.around(pods, key), pods) for key, pods in found if len(pods)]
+
+
+def anti_affinity_over(fleet: Fleet, key: str) -> AntiAffinity:
+    return AntiAffinity(key, fleet.nodes.domains(key).codes, fleet.nodes.is_per_node(key))
+
+
+def _self_repelling_keys(fleet: Fleet, pod: PodShape) -> list[str]:
+    """Read as written: where Kubernetes releases differ, deskfit takes the reading that denies less."""
+    here = fleet.namespace_labels(pod.namespace)
+    return list(dict.fromkeys(term.key for term in pod.anti_affinity if term.selects(pod.namespace, here, pod.labels)))
+
+
+def is_own_target(fleet: Fleet, pod: PodShape) -> bool:
+    return all(selects(fleet, term, pod.namespace, pod.labels) for term in pod.affinity)
+
+
+def _alternatives(scenario: Scenario, pod: PodShape) -> list[AffinityDomain]:
+    """The ways in which required pod affinity can be met; exactly one if nothing is relaxed."""
+    fleet, keys = scenario.fleet, list(dict.fromkeys(term.key for term in pod.affinity))
+    labelled = reduce(int.__and__, (fleet.nodes.having.get(key, 0) for key in keys), scenario.nodes)
+    if scenario.targets_arrive and not _wants_only_siblings(fleet, pod):
+        return [AffinityDomain(labelled)]
+    # A pod is a target only if it matches every term.
+    sure, maybe = scenario.split(
+        reduce(np.intersect1d, (selected_pods(fleet, term, scenario.budget.charge) for term in pod.affinity))
+    )
+    targets = np.concatenate([sure, maybe]) if len(maybe) else sure
+    beside = AffinityDomain(reduce(int.__and__, (scenario.around(targets, key) for key in keys), labelled))
+    if not is_own_target(fleet, pod) or any(scenario.around(sure, key) for key in keys):
+        return [beside]
+    # With no target anywhere, the first pod of a group that attracts itself may go to any node.
+    first = AffinityDomain(labelled, tuple(SelfAffinity(key, fleet.nodes.domains(key).codes) for key in keys))
+    return [first, beside] if maybe is not NOTHING and beside.nodes else [first]
+
+
+def _wants_only_siblings(fleet: Fleet, pod: PodShape) -> bool:
+    """Whether every possible target carries the workload's own selector, so that no stranger can arrive as one."""
+    asked = {requirement for term in pod.affinity for requirement in term.selector or ()}
+    at_home = any(term.namespaces == (pod.namespace,) and term.namespace_selector is None for term in pod.affinity)
+    return bool(pod.siblings) and at_home and asked.issuperset(pod.siblings or ()) and is_own_target(fleet, pod)

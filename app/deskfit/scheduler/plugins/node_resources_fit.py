@@ -1,0 +1,122 @@
+"""Room on each node for the pod's requests and for one more pod."""
+
+from collections.abc import Iterator
+from heapq import nsmallest
+from itertools import islice
+
+import numpy as np
+
+from deskfit.fleet.bits import Bits, Column, from_mask
+from deskfit.fleet.nodes import LARGEST_AMOUNT
+from deskfit.model.pods import PodShape
+from deskfit.model.quantity import format_units
+from deskfit.model.rule_ids import RuleId
+from deskfit.scheduler.framework import Blame, CycleState, FilterPlugin, FilterResult, Obstacle, Reason, Rejection
+from deskfit.scheduler.node_template import NodeTemplate
+from deskfit.scheduler.scenario import MOST_NAMED, Scenario
+from deskfit.solver.problem import UNLIMITED
+
+_TOO_SMALL = 6  # the distance of a node that no departure would cure
+
+
+class ResourceReason(Reason):
+    INSUFFICIENT = "Insufficient {}", "have too little {}", RuleId.INSUFFICIENT_RESOURCES, Blame.ROOM
+    TOO_MANY_PODS = "Too many pods", "have no pod slot left", RuleId.INSUFFICIENT_RESOURCES, Blame.ROOM
+
+
+def demands(requests: dict[str, int]) -> dict[str, int]:
+    """A pod's requests, with the pod slot that it takes."""
+    return {name: min(amount, LARGEST_AMOUNT) for name, amount in requests.items()} | {"pods": 1}
+
+
+def replicas_per_node(free: dict[str, Column], requests: dict[str, int]) -> Column:
+    room = np.minimum(free["pods"], UNLIMITED)
+    for name, amount in requests.items():
+        np.minimum(room, free[name] if amount == 1 else free[name] // min(amount, LARGEST_AMOUNT), out=room)
+    return np.maximum(room, 0, out=room)
+
+
+class NodeResourcesFit(FilterPlugin[dict[str, Column]]):
+    """Its state is what is left on each node of each resource that the pod asks for; negative if overcommitted."""
+
+    reads = ("Node", "Pod")
+    field = ("containers",)
+    kubelet_checks = reports_all = True
+
+    def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
+        wanted = demands(pod.requests)
+        free = {name: _offered(at, pod, name) - at.used(name) for name in wanted}
+        rejections = [
+            Rejection(ResourceReason.TOO_MANY_PODS if name == "pods" else ResourceReason.INSUFFICIENT, short, name)
+            for name, amount in wanted.items()
+            if (short := from_mask(free[name] < amount) & at.nodes)
+        ]
+        return FilterResult(tuple(rejections), replicas_per_node(free, pod.requests), state=free)
+
+    def on_new_node(self, node: NodeTemplate, cycle: CycleState) -> int:
+        # Present members may show devices that the declaration leaves out.
+        nodes = cycle.scenario.fleet.nodes
+        members = nodes.mask(nodes.matching(node.pool.members) & cycle.attracted & ~cycle.tainted)
+        room = cycle.results[NodeResourcesFit].capacity
+        proven = 0 if room is None else int(room[members].max(initial=0))
+        return max(proven, min(node.holds(name, amount) for name, amount in demands(cycle.pod.requests).items()))
+
+    def summarize(self, why: Rejection, cycle: CycleState) -> Iterator[Obstacle]:
+        at, name = cycle.scenario, why.subject
+        if why.reason is ResourceReason.TOO_MANY_PODS:
+            yield Obstacle(why.reason.predicate, why.nodes)
+            return
+        yield Obstacle(f"offer no {name}", why.nodes & ~at.fleet.nodes.offering.get(name, 0))
+        amount = format_units(name, demands(cycle.pod.requests)[name])
+        yield Obstacle(f"have less than {amount} {name}{'' if at.others_leave else ' free'}", why.nodes)
+
+    def describe(self, why: Rejection, cycle: CycleState) -> Iterator[Obstacle]:
+        nodes, name = cycle.scenario.fleet.nodes, why.subject
+        amount = demands(cycle.pod.requests)[name]
+        offering = why.nodes & nodes.offering.get(name, 0)
+        yield Obstacle(f"offer no {name}", ~offering)
+        if not offering:
+            return
+        if why.reason is ResourceReason.TOO_MANY_PODS:
+            yield Obstacle(why.reason.predicate, offering)
+            return
+
+        def having(bits: Bits, column: Column, state: str) -> str:
+            most = int(column[nodes.mask(bits)].max(initial=0))
+            bound = "at most " if most and bits.bit_count() > 1 else ""
+            left = f"{bound}{format_units(name, most)} {name} {state}"
+            return f"have {left}, against a request of {format_units(name, amount)}"
+
+        small = offering & from_mask(nodes.allocatable[name] < amount)
+        yield Obstacle(having(small, nodes.allocatable[name], "allocatable"), small)
+        full, free = offering & ~small, cycle.state(NodeResourcesFit)[name]
+        yield Obstacle(having(full, free, "free"), full, _holders(cycle.scenario, name, full))
+
+    def distance(self, why: Rejection, cycle: CycleState) -> float | np.ndarray:
+        name = why.subject
+        amount = demands(cycle.pod.requests)[name]
+        missing: np.ndarray = np.clip(1 - cycle.state(NodeResourcesFit)[name] / amount, 0, 1)
+        small = cycle.scenario.fleet.nodes.allocatable.get(name, 0) < amount
+        distance: np.ndarray = 1 + missing / 2 + _TOO_SMALL * small
+        return distance
+
+
+def _offered(at: Scenario, pod: PodShape, name: str) -> Column:
+    nodes = at.fleet.nodes
+    if pod.node_name and "/" in name and (node := nodes.get(pod.node_name)) and name not in node.allocatable:
+        return np.full(nodes.size, LARGEST_AMOUNT)  # the kubelet skips a resource that it does not list
+    column = (nodes.potential if at.nodes_recover else nodes.allocatable).get(name)
+    column = np.zeros(nodes.size, np.int64) if column is None else column
+    if at.nodes_recover and (starting := nodes.awaiting(name) & ~nodes.offering.get(name, 0)):
+        return np.where(nodes.mask(starting) & (column == 0), LARGEST_AMOUNT, column)
+    return column
+
+
+def _holders(at: Scenario, resource: str, among: Bits) -> tuple[str, ...]:
+    """The pods that take most of a resource on the first few of these nodes."""
+    pods, gone = at.fleet.pods, set(at.without)
+    homes = islice(at.fleet.nodes.each(among), MOST_NAMED)
+    there = pods.each(slot for node in homes for slot in pods.on_node(node.name) if slot not in gone)
+    holding = (pod for pod in there if pod.requests.get(resource))
+    largest = nsmallest(MOST_NAMED, holding, lambda pod: (-pod.requests[resource], pod.namespace, pod.name))
+    return tuple(f"{pod.namespace}/{pod.name}" for pod in largest)

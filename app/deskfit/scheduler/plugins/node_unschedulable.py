@@ -1,0 +1,19 @@
+"""Cordoned nodes."""
+
+from deskfit.model.pods import PodShape
+from deskfit.model.rule_ids import RuleId
+from deskfit.model.taints import CORDON, tolerated
+from deskfit.scheduler.framework import PASSES, Blame, CycleState, FilterPlugin, FilterResult, Reason, Rejection
+from deskfit.scheduler.scenario import Scenario
+
+
+class CordonReason(Reason):
+    CORDONED = "node(s) were unschedulable", "are cordoned", RuleId.NODE_UNAVAILABLE, Blame.UNAVAILABLE
+
+
+class NodeUnschedulable(FilterPlugin[None]):
+    def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
+        cordoned = at.fleet.nodes.cordoned | at.cordoned
+        if not cordoned or at.nodes_recover or tolerated(CORDON, pod.tolerations):
+            return PASSES
+        return FilterResult((Rejection(CordonReason.CORDONED, cordoned),))

@@ -1,0 +1,1 @@
+"""Numbers alone: counting problems, their bounds, searches and simulation."""

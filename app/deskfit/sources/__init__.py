@@ -1,1 +1,0 @@
-"""Where a fleet and manifests come from: files and the API server."""

@@ -1,1 +1,0 @@
-"""Manifests, profiles, settings and clusters from files, read as kubectl reads them."""
