@@ -51,13 +51,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from deskfit.api.public import *  # noqa: F403
+    from deskfit.api import *  # noqa: F403
 else:
     # Python runs this file before any module of the package, and the lower layers must not load the upper ones.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'deskfit' has no attribute {name!r}")
-        return getattr(import_module("deskfit.api.public"), name)
+        return getattr(import_module("deskfit.api"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import deskfit
-from deskfit.api import public
+from deskfit import api
 from tests.support.files import ROOT, write
 
 MANUAL = ROOT / "docs/api.md"
@@ -23,7 +23,7 @@ def test_the_manuals_example_runs(monkeypatch):
 
 
 def test_every_exported_name_exists_and_is_documented():
-    assert sorted(deskfit.__all__) == [name for name in dir(public) if not name.startswith("_")]
+    assert sorted(deskfit.__all__) == [name for name in dir(api) if name[0].isupper()]
     for name in deskfit.__all__:
         assert getattr(deskfit, name).__name__ == name
         assert re.search(rf"`(deskfit\.)?{name}`", MANUAL.read_text()), name

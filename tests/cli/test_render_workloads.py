@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deskfit import Cluster
-from deskfit.manifests.splicing import spliced
+from deskfit.manifests.rewriting import spliced
 from tests.support.cluster import deployment, pod, profile, template
 from tests.support.files import EXAMPLES, ON_FLEET, ROOT, SPREAD, objects, run, write
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from deskfit.engine.engine import Engine
-from deskfit.manifests.trim import trim
+from deskfit.manifests.snapshot import trim
 from deskfit.model.pod_info import parse_pod_info
 from testbed import wait_for
 from testbed.chart import install_crds

@@ -90,8 +90,10 @@ def fleet_of(nodes):
 
 
 def test_a_selector_runs_once_for_each_kind_of_device(monkeypatch):
-    runs, evaluate = [], cel.Selector.evaluate
-    monkeypatch.setattr(cel.Selector, "evaluate", lambda self, device: runs.append(device) or evaluate(self, device))
+    runs, evaluate = [], cel.DeviceSelector.evaluate
+    monkeypatch.setattr(
+        cel.DeviceSelector, "evaluate", lambda self, device: runs.append(device) or evaluate(self, device)
+    )
     engine = engine_of(*fleet_of(50), template(asking(f"{A}.productName == 'NVIDIA L4'")))
     assert outcome(engine.judge(desktops(kind="Pod"))) == ("fits", (1, 1))
     assert len(runs) == 3  # the class's, and the request's for each of two models
@@ -109,13 +111,13 @@ COSTLY = {
 
 @pytest.mark.parametrize("expression", COSTLY.values(), ids=COSTLY)
 def test_a_costly_selector_is_not_run(expression, monkeypatch):
-    evaluate = cel.Selector.evaluate
+    evaluate = cel.DeviceSelector.evaluate
 
     def guarded(self, device):
         assert self.expression != expression
         return evaluate(self, device)
 
-    monkeypatch.setattr(cel.Selector, "evaluate", guarded)
+    monkeypatch.setattr(cel.DeviceSelector, "evaluate", guarded)
     engine = engine_of(*fleet_of(100), template(asking(expression)))
     judgement = engine.judge(desktops())
     assert judgement.verdict == "unknown" and "more work" in finding(judgement, "not-modelled").message

@@ -10,8 +10,8 @@ from functools import partial
 
 import deskfit
 from deskfit.model.names import HOSTNAME
+from deskfit.model.nodes import CORDON
 from deskfit.model.pod_info import owner_of
-from deskfit.model.taints import CORDON
 from testbed import Refused, wait_for
 from tests.differential.rush_cases import PROFILES, desktop
 from tests.support.engine import GPU, node, workload

@@ -8,7 +8,7 @@ from contextlib import suppress
 import jsonpatch
 
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.taints import Taint
+from deskfit.model.nodes import Taint
 from testbed import Refused, wait_for
 from tests.devices.builders import DEVICE_KINDS
 from tests.devices.scenarios import DEVICE_QUOTA, DRA_PROFILES

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from deskfit.engine.engine import Engine
+from deskfit.model.findings import RULES
 from deskfit.model.names import HOSTNAME, PROFILE_LABEL, ZONE
-from deskfit.model.rule_ids import RULES
 from tests.support.engine import (
     GPU,
     apart,

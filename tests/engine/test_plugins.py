@@ -9,9 +9,9 @@ import pytest
 import deskfit
 from deskfit.apiserver.preparation import prepare
 from deskfit.fleet.bits import union
+from deskfit.model.findings import RuleId
 from deskfit.model.kinds import KINDS
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.workloads import parse_workload
 from deskfit.scheduler.filtering import PLUGINS, FilterResults
 from deskfit.scheduler.framework import Blame, FilterPlugin, FilterResult, Reason, Rejection

@@ -8,10 +8,10 @@ import yaml
 
 from deskfit.engine.engine import Engine
 from deskfit.manifests import text
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.load import load_cluster, load_profiles, load_settings
 from deskfit.manifests.reading import ClusterFile
-from deskfit.manifests.trim import trim
+from deskfit.manifests.snapshot import trim
+from deskfit.manifests.text import InputError
 from tests.support.cluster import cpu_node, pod
 from tests.support.files import EXAMPLES, SPREAD, write
 

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deskfit.engine.engine import Engine
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.load import load_cluster, load_profiles, load_settings
+from deskfit.manifests.text import InputError
 from deskfit.manifests.yaml_writer import to_yaml
 from deskfit.model.fields import InvalidObject
-from deskfit.model.quantity import get_quantities, parse_milli
+from deskfit.model.resources import get_quantities, parse_milli
 from deskfit.model.selectors import can_hold, get_node_terms, get_selector, matches
 from tests.support.files import EXAMPLES, ROOT, SPREAD, objects, read, run, write
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import yaml
 
 from deskfit.model.names import EXEMPT_ANNOTATION, OVERRIDE_ANNOTATION, PROFILE_LABEL, ZONE
+from deskfit.model.nodes import Toleration
 from deskfit.model.pods import parse_pod
 from deskfit.model.selectors import NodeTerm, Requirement
-from deskfit.model.taints import Toleration
 from tests.history import desktops
 from tests.history.desktops import FIXTURES, GPU, MODEL, NAMESPACE
 from tests.history.state import State, image_of, name_of

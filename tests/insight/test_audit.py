@@ -2,7 +2,7 @@
 
 import pytest
 
-from deskfit.model.rule_ids import RULES
+from deskfit.model.findings import RULES
 from tests.support.engine import (
     HOSTNAME,
     PREFERRED,

@@ -6,7 +6,7 @@ import pytest
 
 from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Settings
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube import cache as module
 from deskfit.kube.cache import ClusterCache
 from deskfit.model.findings import Verdict

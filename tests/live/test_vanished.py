@@ -8,8 +8,7 @@ import pytest
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.kube import vanished as module
 from deskfit.kube.vanished import NodeRecord, SavedNodes, Sighting, VanishedNodes, pack, unpack
-from deskfit.model.nodes import parse_node
-from deskfit.model.taints import Taint
+from deskfit.model.nodes import Taint, parse_node
 from tests.support.webhook import gpu_node
 
 HOUR = 3600

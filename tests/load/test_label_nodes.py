@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from deskfit.controllers.load_signals import LoadSettings
+from deskfit.controllers.labeller import LoadSettings
 from deskfit.controllers.prometheus import Prometheus as Client
 from deskfit.webhook.certificates.issuing import write_local_set
 from testbed import chart, wait_for

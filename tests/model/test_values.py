@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from deskfit.model.fields import InvalidObject, dotted
 from deskfit.model.pod_info import parse_pod_info
 from deskfit.model.pods import parse_pod
-from deskfit.model.quantity import format_units, parse_milli, to_units
-from deskfit.model.resources import usage
+from deskfit.model.resources import format_units, parse_milli, to_units, usage
 from deskfit.model.selectors import Requirement, can_hold
 from deskfit.model.workloads import parse_workload
 from tests.support.engine import apart, pod_spec, requiring, rolling, workload

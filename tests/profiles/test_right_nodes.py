@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from deskfit.model.taints import Taint, get_tolerations, tolerated
+from deskfit.model.nodes import Taint, get_tolerations, tolerated
 from tests.support import gpu_oracle as oracle
 from tests.support.gpu_oracle import CARDS, GPU, admitted_nodes, gfd_labels, make_node, node_rules, sample_nodes
 from tests.support.injecting import Site, gpu_request, parsed, pool_manifest

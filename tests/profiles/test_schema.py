@@ -10,7 +10,7 @@ import yaml
 
 from deskfit.model.fields import InvalidObject, dotted
 from deskfit.model.findings import Severity
-from deskfit.model.taints import Taint
+from deskfit.model.nodes import Taint
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.pools import parse_pool
 from deskfit.profiles.schema import parse_profile

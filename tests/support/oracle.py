@@ -3,10 +3,9 @@
 from collections import Counter
 from functools import cache
 
-from deskfit.model.nodes import parse_node
+from deskfit.model.nodes import CORDON, parse_node, tolerated
 from deskfit.model.pods import parse_pod
 from deskfit.model.selectors import matches
-from deskfit.model.taints import CORDON, tolerated
 
 
 def shape(workload, revision):

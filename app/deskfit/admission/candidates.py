@@ -10,7 +10,7 @@ from deskfit.admission.assumed_pods import QueuedPod
 from deskfit.admission.queue import SchedulingQueue
 from deskfit.admission.trial import is_sibling, may_have_a_seat, repelling_keys, surely_has_a_seat
 from deskfit.apiserver.preparation import scheduler_sees
-from deskfit.autoscaler.headroom import Growth
+from deskfit.autoscaler.scale_up import Growth
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, from_mask, union
 from deskfit.model.fields import Json

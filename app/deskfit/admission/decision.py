@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from deskfit.model.fields import Json
-from deskfit.model.findings import Finding, Judgement, Severity
-from deskfit.model.rule_ids import RuleId
+from deskfit.model.findings import Finding, Judgement, RuleId, Severity
 
 # The API server cuts every warning to 256 characters once their total passes about 4,096.
 _WARNINGS_TOTAL = 3900

@@ -8,10 +8,9 @@ from deskfit.admission.reviews import namespace_of, object_of, title_of
 from deskfit.admission.select_gpu import Chosen, choose, has_choices
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, get_str, pointer
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import APPLIED_ANNOTATION
 from deskfit.model.pod_info import Owner, controller_of
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.waiting import Waiting, parse_waiting
 from deskfit.model.wording import listed
 from deskfit.model.workloads import profile_named_by

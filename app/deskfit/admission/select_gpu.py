@@ -11,16 +11,15 @@ from deskfit.admission.assumed_pods import AssumedPods, AssumedSnapshot
 from deskfit.admission.candidates import GpuCandidate, NewPod, Seat
 from deskfit.admission.queue import SchedulingQueue
 from deskfit.apiserver.preparation import Prepared
-from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.context import Context
 from deskfit.fleet.bits import Column
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_str
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import owner_of
 from deskfit.model.pods import DEFAULT_SCHEDULER
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile

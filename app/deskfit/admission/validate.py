@@ -17,10 +17,9 @@ from deskfit.checks.profile_changes import judge_definition
 from deskfit.checks.scaling import judge_autoscaler, judge_scale
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend
-from deskfit.model.findings import Finding, Judgement, Severity, Verdict
+from deskfit.model.findings import Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.names import PROFILE_LABEL, VALIDATE_LABEL
 from deskfit.model.pod_info import controller_of
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.workloads import holds_pod_template, is_autoscaler, profile_named_by
 
 _WHY_UNJUDGED = (RuleId.NO_CLUSTER_VIEW, RuleId.NOT_MODELLED, RuleId.SKIPPED_KIND)

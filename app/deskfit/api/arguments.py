@@ -8,11 +8,9 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from deskfit.engine.settings import Mode
-from deskfit.manifests.errors import InputError
-from deskfit.manifests.text import Buffer, Input
-from deskfit.model.findings import Finding, Severity, Verdict
+from deskfit.manifests.text import Buffer, Input, InputError
+from deskfit.model.findings import RULES, Finding, Severity, Verdict
 from deskfit.model.names import NAMESPACE_RULE, is_namespace_name
-from deskfit.model.rule_ids import RULES
 from deskfit.model.wording import nearest
 
 PathLike = str | os.PathLike[str]

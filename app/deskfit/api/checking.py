@@ -9,10 +9,9 @@ from deskfit.api.inputs import Inputs, values_of
 from deskfit.api.results import CheckReport, CheckResult
 from deskfit.checks.profile_changes import judge_profile_edit
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.load import PROFILE
 from deskfit.manifests.reading import read_manifests
-from deskfit.manifests.text import STDIN, Buffer, Input, display_name
+from deskfit.manifests.text import STDIN, Buffer, Input, InputError, display_name
 from deskfit.model.fields import InvalidObject, Json, descend, identity
 from deskfit.model.findings import Finding, Judgement
 from deskfit.model.names import PROFILE_LABEL

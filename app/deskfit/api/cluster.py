@@ -20,7 +20,7 @@ from deskfit.api.arguments import (
 )
 from deskfit.api.checking import read_base
 from deskfit.api.inputs import Inputs
-from deskfit.api.origins import FileOrigin, LiveOrigin, Origin, Progress, api_errors_as_input, no_progress
+from deskfit.api.rendering import render_workloads
 from deskfit.api.results import (
     AuditReport,
     CapacityReport,
@@ -30,8 +30,7 @@ from deskfit.api.results import (
     RenderReport,
     Report,
 )
-from deskfit.api.templating import render_workloads
-from deskfit.api.view import View
+from deskfit.api.view import FileOrigin, LiveOrigin, Origin, Progress, View, api_errors_as_input, no_progress
 from deskfit.engine.engine import Engine
 from deskfit.kube.client import Api
 from deskfit.manifests.load import load_profiles, load_settings

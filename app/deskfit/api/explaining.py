@@ -9,8 +9,7 @@ from deskfit.api.arguments import Manifests, as_inputs
 from deskfit.api.inputs import Inputs
 from deskfit.api.results import Report
 from deskfit.api.view import View
-from deskfit.manifests.errors import InputError
-from deskfit.manifests.text import STDIN
+from deskfit.manifests.text import STDIN, InputError
 from deskfit.model.fields import InvalidObject, Json
 from deskfit.model.kinds import kind_spelt
 from deskfit.model.pod_info import Owner, controller_of, parse_pod_info

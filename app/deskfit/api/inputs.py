@@ -11,13 +11,12 @@ from deskfit.api.view import View
 from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Mode
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.helm import Templates
 from deskfit.manifests.load import POOL, PROFILE, profile_findings, put_once
 from deskfit.manifests.mistakes import find_mistakes, refuse_unrendered
 from deskfit.manifests.objects import is_envelope
 from deskfit.manifests.reading import read_manifests
-from deskfit.manifests.text import Input, display_name
+from deskfit.manifests.text import Input, InputError, display_name
 from deskfit.model.fields import InvalidObject, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.workloads import is_autoscaler, is_workload

@@ -14,12 +14,10 @@ from deskfit.model.workloads import Workload
 from deskfit.plan.node_selection import BadQuestion
 from deskfit.plan.planning import BadManifest, Question, describe_pending, make_plan
 from deskfit.plan.results import Plan
-from deskfit.reports.adoption import hand_written
 from deskfit.reports.audit import find_faults
-from deskfit.reports.capacity import NodeSurvey, count_seats
-from deskfit.reports.drafts import drafts
+from deskfit.reports.capacity import NodeSurvey, count_seats, fleet_map, map_of_all_profiles
+from deskfit.reports.drafts import drafts, hand_written
 from deskfit.reports.drift import knows_profiles
-from deskfit.reports.fleet_map import fleet_map, map_of_all_profiles
 from deskfit.reports.seat_kinds import seat_kinds
 
 

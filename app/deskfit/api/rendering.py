@@ -1,17 +1,28 @@
-"""The Pod that each workload gets."""
+"""The Pod that each workload gets, and the input with the injection written into its pod templates."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 from deskfit.api.inputs import Inputs
-from deskfit.api.results import Rendering, RenderReport
+from deskfit.api.results import ObjectResult, RenderedWorkloads, Rendering, RenderReport
 from deskfit.engine.engine import Engine
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
+from deskfit.manifests.rewriting import Rewrite, rewritten
+from deskfit.manifests.text import InputError
 from deskfit.model.device_claims import get_claim_references
-from deskfit.model.fields import InvalidObject, Json, descend, identity
-from deskfit.model.findings import Severity
+from deskfit.model.fields import InvalidObject, Json, Path, descend, identity
+from deskfit.model.findings import Finding, Severity
 from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.pod_info import Owner
+from deskfit.model.workloads import Workload, adapter_of, parse_workload
 from deskfit.profiles.claims import templates_of
+from deskfit.profiles.injection import Injection
+from deskfit.profiles.schema import DesktopProfile
+
+_FIXED = (
+    "a template cannot carry the choice of a GPU by free room, and its node terms are those of today: "
+    "render again when the profiles or the kinds of node change"
+)
 
 
 def render_all(inputs: Inputs, namespace: str, *, keep_going: bool) -> RenderReport:
@@ -53,3 +64,99 @@ def claim_templates(engine: Engine, pod: Json, namespace: str) -> tuple[Json, ..
     profile = engine.profiles.get(descend(pod, "metadata", "labels").get(PROFILE_LABEL, ""))
     references = get_claim_references(descend(pod, "spec"), ("spec",))
     return deepcopy(tuple(templates_of(references, profile, engine.hardware.catalogue, namespace)))
+
+
+def render_workloads(inputs: Inputs, namespace: str, *, keep_going: bool) -> RenderedWorkloads:
+    writer = _TemplateWriter(inputs, namespace)
+    injected = {document: writer.change(document) for document in inputs.workloads() if _names_a_profile(document.obj)}
+    # A chart may hold no workload, but no object at all means that the command before this one failed.
+    inputs.require_a_workload(bool(inputs.all_documents))
+    report = RenderedWorkloads(
+        errors=inputs.gathered_errors(keep_going), results=tuple(writer.results), others=inputs.others()
+    )
+    if not report.passed:
+        if not keep_going:
+            first = next(finding for entry in report.entries for finding in entry.findings if finding.blocks)
+            raise InputError(*first.place, f"{first.message} [{first.rule}]")
+        return report
+    changes = [injected.get(document) or Rewrite(document, document.obj) for document in inputs.all_documents]
+    objects = tuple(deepcopy(obj) for change in changes for obj in (*change.prerequisites, change.new))
+    return replace(report, objects=objects, text=rewritten(changes), warnings=tuple(writer.limits))
+
+
+def _names_a_profile(obj: Json) -> bool:
+    """Also where the label is misplaced. Any other workload is passed through unread."""
+    adapter = adapter_of(obj)
+    try:
+        holders = (obj, adapter.template(obj)) if adapter else ()
+        return any(PROFILE_LABEL in descend(holder, "metadata", "labels") for holder in holders)
+    except InvalidObject:
+        return True  # so that the fault is reported
+
+
+class _TemplateWriter:
+    def __init__(self, inputs: Inputs, namespace: str) -> None:
+        self.results: list[ObjectResult] = []
+        self.limits: dict[str, None] = {}  # what the templates cannot carry, each said once
+        self._inputs, self._engine, self._namespace = inputs, inputs.engine_with_objects(namespace), namespace
+        self._present = [document.obj for document in inputs.all_documents]
+
+    def change(self, document: Document) -> Rewrite | None:
+        try:
+            change, findings = self._inject(document, parse_workload(document.obj, self._namespace))
+        except InvalidObject as problem:
+            self._inputs.reject(document, problem)
+            return None
+        about = self._inputs.about(document, (*self._inputs.mistakes(document), *findings))
+        self.results.append(ObjectResult(**about))
+        return change
+
+    def _inject(self, document: Document, workload: Workload) -> tuple[Rewrite | None, tuple[Finding, ...]]:
+        findings = self._engine.render(document.obj, self._namespace).findings
+        profile = self._engine.profiles.get(descend(workload.template, "metadata", "labels").get(PROFILE_LABEL, ""))
+        if profile is None or any(finding.severity is Severity.ERROR for finding in findings):
+            return None, findings
+        if workload.adapter.is_virtual_machine:
+            self.limits[f"a {workload.kind} has no pod template, so it is left to the webhook"] = None
+            return None, findings
+        injection, at = self._injection(workload, profile), workload.template_path
+        self.limits |= dict.fromkeys([_FIXED, *self._limits_of(profile, injection)])
+        change = Rewrite(document, _with(document.obj, at, injection.pod), self._prerequisites(workload, injection.pod))
+        return change, self._engine.adjust(replace(finding, path=at + finding.path) for finding in injection.findings)
+
+    def _injection(self, workload: Workload, profile: DesktopProfile) -> Injection:
+        injector = self._engine.injector
+        if workload.adapter.is_pod:
+            return injector.inject(workload.manifest, profile, workload.namespace)
+        owner = Owner(workload.kind, workload.name)
+        return injector.inject_template(workload.template, owner, profile, workload.namespace)
+
+    def _limits_of(self, profile: DesktopProfile, injection: Injection) -> list[str]:
+        limits = []
+        if len(self._engine.injector.choices(profile)) > 1:
+            taken = self._engine.injector.describe(profile, injection.choice)
+            limits.append(f"profile {profile.name} has other GPUs or fallbacks, but its templates always get {taken}")
+        if profile.spec.when_full == "deny":
+            limits.append(f"profile {profile.name} says whenFull: deny, which only the webhook can do")
+        return limits
+
+    def _prerequisites(self, workload: Workload, template: Json) -> tuple[Json, ...]:
+        """Each is written once, and not if the input has it. Like its workload, it may name no namespace."""
+        missing = []
+        for obj in claim_templates(self._engine, template, workload.namespace):
+            if not identity(workload.manifest, "")[0]:
+                obj = {**obj, "metadata": {key: value for key, value in obj["metadata"].items() if key != "namespace"}}
+            wanted = identity(obj, self._namespace)
+            if not any(
+                other["kind"] == obj["kind"] and identity(other, self._namespace) == wanted for other in self._present
+            ):
+                missing.append(obj)
+        self._present += missing
+        return tuple(missing)
+
+
+def _with(obj: Json, path: Path, value: Json) -> Json:
+    if not path:
+        return value
+    key = str(path[0])
+    return {**obj, key: _with(obj[key], path[1:], value)}

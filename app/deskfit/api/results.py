@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import TypeVar, overload
 
 from deskfit.engine.settings import Mode
-from deskfit.manifests.errors import InputError
+from deskfit.manifests.text import InputError
 from deskfit.model.fields import Json
 from deskfit.model.findings import Finding, Judgement
 from deskfit.plan.results import Displaced
-from deskfit.reports.adoption import HandWritten
 from deskfit.reports.audit_finding import AuditFinding
 from deskfit.reports.capacity import Capacity
-from deskfit.reports.drafts import Draft
+from deskfit.reports.drafts import Draft, HandWritten
 
 T = TypeVar("T")
 

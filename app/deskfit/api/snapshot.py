@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from deskfit.api.arguments import PathLike, as_input
-from deskfit.api.origins import READING, Progress, api_errors_as_input, no_progress
+from deskfit.api.view import READING, Progress, api_errors_as_input, no_progress
 from deskfit.engine.engine import Engine
 from deskfit.kube.client import Api
 from deskfit.kube.listing import each_object
 from deskfit.manifests.load import require_nodes_or_pools
 from deskfit.manifests.reading import ClusterFile
-from deskfit.manifests.snapshot import Header, SnapshotWriter
-from deskfit.manifests.trim import trim
+from deskfit.manifests.snapshot import Header, SnapshotWriter, trim
 from deskfit.model import kinds
 from deskfit.model.fields import InvalidObject, Json, identity
 

@@ -1,20 +1,161 @@
-"""A loaded cluster, with its profiles and settings. No question that is put to it changes it."""
+"""A loaded cluster with its profiles and settings, and the file or API server that it came from."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
-from deskfit.api.origins import FileOrigin, Origin, Progress
 from deskfit.engine.engine import Engine
+from deskfit.kube.client import Api, ApiError, Forbidden, NotFound
+from deskfit.kube.listing import each_object, load_live
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
-from deskfit.manifests.trim import WORKLOAD_KINDS, trim
+from deskfit.manifests.load import load_cluster
+from deskfit.manifests.reading import ClusterFile
+from deskfit.manifests.snapshot import AUDITED_KINDS, trim
+from deskfit.manifests.store import Key, ManifestStore, key_of
+from deskfit.manifests.text import STDIN, Buffer, Input, InputError
 from deskfit.model.fields import InvalidObject, Json, identity
-from deskfit.model.findings import Finding, Severity
-from deskfit.model.rule_ids import RuleId
+from deskfit.model.findings import Finding, RuleId, Severity
+from deskfit.model.kinds import KINDS, WORKLOAD_KINDS
 from deskfit.model.wording import listed, nearest
 from deskfit.model.workloads import Workload, parse_workload
 
+# Given a description of some long work, a context in which to report the amount done and, if known, the total.
+Progress = Callable[[str], AbstractContextManager[Callable[[int, int | None], None]]]
+READING = "Reading the cluster"
+_LIVE = "the cluster"
 STALE_AFTER = timedelta(days=14)
+
+
+@contextmanager
+def no_progress(_description: str) -> Iterator[Callable[[int, int | None], None]]:
+    yield lambda _done, _total: None
+
+
+class Listed(NamedTuple):
+    manifests: list[Json]
+    kinds: set[str]  # of which these are all that the cluster has
+
+
+class Origin(Protocol):
+    name: str
+    taken_at: datetime | None
+
+    def get(self, kind: str, namespace: str, name: str, *, optional: bool = False) -> Json | None:
+        """A Pod or a workload. With `optional`, one that may not be read counts as absent."""
+
+    def lookup(self, kind: str, namespace: str, name: str) -> Json | None:
+        """Like `get`, but cheap enough for thousands of calls. For a running pod, a sibling may stand in."""
+
+    def workloads(self, kinds: tuple[str, ...]) -> Listed: ...
+
+    def lacks(self, kind: str) -> bool:
+        """Whether objects of this kind were left out altogether."""
+
+    def left_out(self, manifest: Json, problem: InvalidObject) -> str:
+        """A warning about a workload that cannot be read, or an InputError if the user could mend it."""
+
+
+class FileOrigin:
+    """The file is read a second time only for a running pod that the store left out, or for the line of an error."""
+
+    def __init__(self, engine: Engine, path: Input, progress: Progress) -> None:
+        self._path = path if isinstance(path, Buffer) else os.path.abspath(path)
+        self._can_reread = isinstance(path, Buffer) or (str(path) != STDIN and os.path.isfile(path))
+        self._store = ManifestStore(engine.fleet, every_pod=not self._can_reread)
+        with progress(READING) as advance:
+            self._file = load_cluster(engine, path, progress=advance, watch=self._store.keep)
+        self.name, self.taken_at = self._file.name, self._file.taken_at
+
+    def _reread(self, key: Key) -> Document | None:
+        documents = ClusterFile(self._path).documents() if self._can_reread else ()
+        return next((found for found in documents if found.obj["kind"] == key[0] and key_of(found.obj) == key), None)
+
+    def get(self, kind: str, namespace: str, name: str, *, optional: bool = False) -> Json | None:
+        key = kind, namespace, name
+        if kept := self._store.get(key):
+            return kept
+        found = self._reread(key) if self._store.is_running_pod(key) else None
+        return found.obj if found else None
+
+    def lookup(self, kind: str, namespace: str, name: str) -> Json | None:
+        key = kind, namespace, name
+        if not self._file.has_pod_rules and self._store.is_running_pod(key):
+            return None  # an older snapshot has cut its rules away
+        return self._store.get_or_sibling(key)
+
+    def workloads(self, kinds: tuple[str, ...]) -> Listed:
+        return Listed(self._store.of_kinds(kinds), self._file.listed.intersection(kinds))
+
+    def lacks(self, kind: str) -> bool:
+        return kind not in self._file.listed
+
+    def left_out(self, manifest: Json, problem: InvalidObject) -> str:
+        found = self._reread(key_of(manifest))
+        raise InputError(self.name, found.line(problem.path) if found else None, f"{_title(manifest)}: {problem}")
+
+
+class LiveOrigin:
+    """Nodes and pods are read once. Workloads are read when they are asked for."""
+
+    def __init__(self, engine: Engine, api: Api, progress: Progress) -> None:
+        self.name = _LIVE
+        self.taken_at: datetime | None = datetime.now(UTC)
+        self._api, self._progress = api, progress
+        self._store = ManifestStore(engine.fleet)
+        with progress(READING) as advance, api_errors_as_input():
+            self.warnings = load_live(engine, api, lambda _kind, count: advance(count, None), watch=self._store.keep)
+
+    def get(self, kind: str, namespace: str, name: str, *, optional: bool = False) -> Json | None:
+        if kind not in KINDS:
+            return None
+        absent = (NotFound, Forbidden) if optional else (NotFound,)
+        with api_errors_as_input():
+            try:
+                return KINDS[kind].stamp(self._api.get(KINDS[kind].path(namespace, name)))
+            except absent:
+                return None
+
+    def lookup(self, kind: str, namespace: str, name: str) -> Json | None:
+        key = kind, namespace, name
+        return self._store.get_or_sibling(key) if kind == "Pod" else self._every_workload.get(key)
+
+    @cached_property
+    def _every_workload(self) -> dict[Key, Json]:
+        return {key_of(obj): obj for obj in self.workloads(tuple(kind.name for kind in WORKLOAD_KINDS)).manifests}
+
+    def workloads(self, kinds: tuple[str, ...]) -> Listed:
+        with self._progress(READING) as advance, api_errors_as_input():
+            listing = each_object(self._api, kinds, lambda _kind, count: advance(count, None))
+            return Listed(list(listing), listing.listed)
+
+    def lacks(self, kind: str) -> bool:
+        return False
+
+    def left_out(self, manifest: Json, problem: InvalidObject) -> str:
+        return f"left out {_title(manifest)}: {problem}"
+
+
+class ClusterUnreadable(InputError):
+    """The client's message names the server or the kubeconfig already."""
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+@contextmanager
+def api_errors_as_input() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise ClusterUnreadable(_LIVE, None, str(error)) from error
+
+
+def _title(manifest: Json) -> str:
+    return f"{manifest['kind']} {'/'.join(identity(manifest))}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +213,7 @@ class View:
     def running_workloads(self, namespace: str | None = None) -> RunningWorkloads:
         """Cut down as in a snapshot, so that every origin gives the same answers."""
         origin = self.require_cluster()
-        manifests, kinds = origin.workloads(WORKLOAD_KINDS)
+        manifests, kinds = origin.workloads(AUDITED_KINDS)
         workloads, warnings = [], []
         for manifest in manifests:
             try:
@@ -80,4 +221,4 @@ class View:
                     workloads.append(parse_workload(trimmed))
             except InvalidObject as problem:
                 warnings.append(origin.left_out(manifest, problem))
-        return RunningWorkloads(workloads, [kind for kind in WORKLOAD_KINDS if kind not in kinds], warnings)
+        return RunningWorkloads(workloads, [kind for kind in AUDITED_KINDS if kind not in kinds], warnings)

@@ -4,18 +4,22 @@ Two admission plugins read those annotations. Both are off by default, and no ob
 the settings say, each combination is a reading of the pod, and a verdict has to hold for all of them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
+from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.context import Context
 from deskfit.engine.settings import Settings
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
 from deskfit.model.fields import Json, get_labels, get_list, get_str
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
+from deskfit.model.nodes import BUILT_IN_PREFIX, Toleration
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.model.policies import Namespace, PriorityClass
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import equalities
-from deskfit.model.taints import BUILT_IN_PREFIX, Toleration
 
 _AT = ("spec",)
 _PLAIN = Namespace({})
@@ -26,6 +30,12 @@ _SYSTEM_CLASSES = {
 }
 # A class that is not in the view could have any value that users may give.
 _UNKNOWN_CLASS = PriorityClass(1_000_000_000)
+_MANAGED_CLOUD_LABELS = (
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "eks.amazonaws.com/compute-type",
+    "kubernetes.azure.com/cluster",
+)
 
 
 def admitted(pod: Json, namespace: str, fleet: Fleet, settings: Settings) -> Json:
@@ -138,3 +148,40 @@ def _under_restriction(pod: PodShape, namespace: Namespace) -> PodShape | None:
 
 def _clause(plugin: str, subject: str, setting: str) -> str:
     return f"the {plugin} plugin applies the Namespace's {subject} (the setting {setting} can say)"
+
+
+class PodVariant(NamedTuple):
+    resolved: ResolvedWorkload
+    doubt: str  # follows "it depends on whether"
+    field: tuple[str, ...] = ()  # of the pod's spec
+    hints: tuple[str, ...] = ()
+    only_helps: bool = False
+
+
+def other_variants(context: Context, resolved: ResolvedWorkload) -> Iterator[PodVariant]:
+    for index, (doubt, _) in enumerate(doubts(resolved.pod, context.fleet, context.settings)):
+        yield PodVariant(resolved.with_pods(partial(_doubted, context, index)), doubt)
+    if context.settings.extended_resource_toleration == "detect" and is_managed_cloud(context.fleet):
+        yield PodVariant(
+            resolved.with_pods(with_device_tolerations),
+            "this cloud adds the GPU toleration by itself",
+            ("tolerations",),
+            ("set extendedResourceToleration to present or absent",),
+            only_helps=True,
+        )
+
+
+def _doubted(context: Context, index: int, pod: PodShape) -> PodShape:
+    """A choice with no GPU has other tolerations, so it can have other doubts."""
+    found = doubts(pod, context.fleet, context.settings)
+    return found[min(index, len(found) - 1)][1] if found else pod
+
+
+def with_device_tolerations(pod: PodShape) -> PodShape:
+    """As the ExtendedResourceToleration admission plugin would leave the pod."""
+    added = [Toleration(name, "Exists", "", "NoSchedule") for name in pod.requests if "/" in name]
+    return replace(pod, tolerations=(*pod.tolerations, *added))
+
+
+def is_managed_cloud(fleet: Fleet) -> bool:
+    return any(key in fleet.nodes.having for key in _MANAGED_CLOUD_LABELS)

@@ -5,18 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from deskfit.apiserver.plugins import admitted, namespace_refusals
+from deskfit.apiserver.plugins import admitted, namespace_refusals, with_device_tolerations
 from deskfit.apiserver.resolved import AppliedProfile, ResolvedWorkload
 from deskfit.apiserver.templates import make_pod
-from deskfit.apiserver.variants import with_device_tolerations
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
 from deskfit.model.fields import InvalidObject, Json, Path, descend, get_labels
-from deskfit.model.findings import Finding, Fix, Severity
+from deskfit.model.findings import Finding, Fix, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.patches import set_at
 from deskfit.model.pods import PodShape, parse_pod
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed, nearest
 from deskfit.model.workloads import Workload, volume_claim_templates
 from deskfit.profiles.choices import NO_GPU, Choice

@@ -9,9 +9,8 @@ import orjson
 
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, Path, each_map, get_labels, get_list, get_map
-from deskfit.model.quantity import format_units, to_units
-from deskfit.model.resources import container_totals, is_pod_level
-from deskfit.model.taints import BUILT_IN_PREFIX
+from deskfit.model.nodes import BUILT_IN_PREFIX
+from deskfit.model.resources import container_totals, format_units, is_pod_level, to_units
 from deskfit.model.workloads import Workload
 
 _DAEMON_TOLERATIONS = [

@@ -1,10 +1,13 @@
-"""The nodes that pools could add for a pod: one template for each zone of each pool."""
+"""The nodes that could come for a pod: a template for each zone of each pool, and signs of pools that are not known."""
 
 import math
 
+from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
+from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import NodeIndex
-from deskfit.model.pools import Pool
+from deskfit.model.kinds import AUTOSCALER_STATUS
+from deskfit.model.pools import KARPENTER_POOL_LABEL, Pool
 from deskfit.model.selectors import parse_integer
 from deskfit.profiles.gpu import naming
 from deskfit.scheduler.filtering import FilterResults
@@ -16,6 +19,12 @@ _VALUES_PER_STEP = 32
 _MOST_SLICES = 7  # of one card under MIG
 _REPLICAS = "nvidia.com/gpu.replicas"
 _MIG_LABELS = ("nvidia.com/mig", "nvidia.com/gpu.slices.")
+_AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
+_APP_LABELS = ("app", "k8s-app", "app.kubernetes.io/name")
+_AUTOSCALER_APPS = (
+    "cluster-autoscaler",
+    *(f"{cloud}-cluster-autoscaler" for cloud in ("aws", "azure", "gce", "clusterapi")),
+)
 
 
 def node_templates(filtered: FilterResults) -> list[NodeTemplate]:
@@ -89,3 +98,37 @@ def units_per_card(pool: Pool, resource: str, nodes: NodeIndex) -> int:
             offered = int(nodes.allocatable[resource][nodes.mask(bits & members)].max())
             most = max(most, math.ceil(offered / max(parse_integer(cards) or 1, 1)))
     return most
+
+
+def may_grow_unseen(context: Context, filtered: FilterResults) -> bool:
+    """Whether nodes for this pod could come from a pool that deskfit cannot read."""
+    if context.fleet.sync_status.hides_nodes:
+        return True
+    if context.settings.autoscaler != "detect":
+        return context.settings.autoscaler == "present"
+    if AUTOSCALER_STATUS.name in context.fleet.sync_status.incomplete:
+        return True
+    if not _has_unread_autoscaler(context.fleet):
+        return False
+    if not any(kind == "DesktopPool" for kind, _ in context.fleet.pools):
+        return True
+    # Whoever declares pools is taken to declare every GPU pool, but not every other.
+    wants_gpu = any(map(context.hardware.is_gpu_resource, filtered.pod.requests))
+    return not wants_gpu and not any(template.room for template in node_templates(filtered))
+
+
+def _has_unread_autoscaler(fleet: Fleet) -> bool:
+    def runs(*apps: str) -> bool:
+        return any(app in fleet.pods.labels.get(key, ()) for key in _APP_LABELS for app in apps)
+
+    if (
+        fleet.autoscaler_status
+        or runs(*_AUTOSCALER_APPS)
+        or any(t.key in _AUTOSCALER_TAINTS for t in fleet.nodes.taints)
+    ):
+        return True
+    if "NodePool" in fleet.listed:
+        return False
+    in_use = fleet.nodes.labels.get(KARPENTER_POOL_LABEL, ())
+    unread = runs("karpenter") and not any(kind == "NodePool" for kind, _ in fleet.pools)
+    return unread or any(("NodePool", name) not in fleet.pools for name in in_use)

@@ -8,10 +8,9 @@ from deskfit.checks.context import CheckContext, Written
 from deskfit.checks.diagnoses import count_path
 from deskfit.fleet.bits import from_mask
 from deskfit.model.affinity import PodTerm, SpreadConstraint
-from deskfit.model.findings import Finding, Fix, Severity
+from deskfit.model.findings import Finding, Fix, RuleId, Severity
 from deskfit.model.names import GROUP_LABEL, HOSTNAME, REGION, ZONE
 from deskfit.model.patches import append_at, remove_at, set_at, value_at
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import matches
 from deskfit.model.storage import LEGACY_TOPOLOGY
 from deskfit.model.wording import counted, listed, nearest

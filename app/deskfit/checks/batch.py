@@ -1,20 +1,47 @@
 """Judges a set of manifests that will be applied together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 
+import numpy as np
+
+from deskfit.checks.evaluation import evaluate
 from deskfit.checks.judging import judge
 from deskfit.checks.scaling import judge_autoscaler
 from deskfit.context import Context
+from deskfit.fleet.bits import Column
 from deskfit.model.fields import InvalidObject, Json, get_str, identity
-from deskfit.model.findings import Judgement
+from deskfit.model.findings import Bounds, Finding, Judgement, RuleId, Severity, Verdict
+from deskfit.model.pod_info import Owner
 from deskfit.model.workloads import (
+    Workload,
     holds_pod_template,
     is_autoscaler,
     parse_autoscaler,
 )
+from deskfit.scheduler.plugins.inter_pod_affinity import selects
+from deskfit.workloads.replica_fit import ReplicaFit
 
 Judged = Judgement | InvalidObject | None
 _Key = tuple[str, str, str]
+_MOST_TARGET_NODES = 64
+# The finding that says why replicas get no node has one of these.
+_SHORTFALL_RULES = {
+    RuleId.AFFINITY_UNSATISFIED,
+    RuleId.BLOCKED_BY_PODS,
+    RuleId.DEVICE_UNAVAILABLE,
+    RuleId.HOST_PORT_CONFLICT,
+    RuleId.INSUFFICIENT_RESOURCES,
+    RuleId.NEEDS_SCALE_UP,
+    RuleId.NODE_UNAVAILABLE,
+    RuleId.NO_ELIGIBLE_NODE,
+    RuleId.SPREAD_UNSATISFIABLE,
+    RuleId.TOO_FEW_DOMAINS,
+    RuleId.UNTOLERATED_TAINT,
+    RuleId.VOLUME_CONFLICT,
+}
 
 
 def judge_each(
@@ -66,3 +93,85 @@ def _judge(
     ):
         return judge(context, manifest, namespace, earlier.get(_key(manifest, namespace)))
     return None
+
+
+def without_shortfall(judgement: Judgement) -> list[Finding]:
+    return [finding for finding in judgement.findings if finding.rule not in _SHORTFALL_RULES]
+
+
+class AffinityTargets:
+    """Judges a workload that waits for its target again, with the target on each node that it could get."""
+
+    def __init__(self, context: Context, judged: dict[int, tuple[Workload, Judgement]]) -> None:
+        self._context, self._judged = context, judged
+        self._fits: dict[int, ReplicaFit | None] = {}
+
+    def revised(self) -> dict[int, Judgement]:
+        found = {}
+        for index, (_, judgement) in self._judged.items():
+            follower = self._fit(index) if judgement.verdict is Verdict.WAITS else None
+            if follower and follower.pod.affinity and (target := self._target_of(index, follower)):
+                found[index] = self._beside(judgement, follower, target)
+        return found
+
+    @cached_property
+    def _scratch(self) -> Context:
+        """Its fleet is a copy, in which a target's pods stand for one judgement at a time."""
+        return self._context.on(self._context.fleet.copy())
+
+    def _fit(self, index: int) -> ReplicaFit | None:
+        if index not in self._fits:
+            result = evaluate(self._context.with_new_budget(), self._judged[index][0], rollout=False)
+            self._fits[index] = result.check.fit if result.counted else None
+        return self._fits[index]
+
+    def _target_of(self, index: int, follower: ReplicaFit) -> ReplicaFit | None:
+        fleet, terms = self._context.fleet, follower.pod.affinity
+        for other, (_, judgement) in self._judged.items():
+            allowed = other != index and judgement.verdict is not Verdict.IMPOSSIBLE
+            fit = self._fit(other) if allowed and judgement.placed.at_least else None
+            if fit and all(selects(fleet, term, fit.pod.namespace, fit.pod.labels) for term in terms):
+                return fit
+        return None
+
+    def _beside(self, judgement: Judgement, follower: ReplicaFit, target: ReplicaFit) -> Judgement:
+        landings = _landings(target)
+        workload = follower.resolved.workload
+        results = [self._judge(workload, target, placed) for placed in islice(landings, _MOST_TARGET_NODES)]
+        if not results:
+            return judgement
+        worst, complete = min(results, key=lambda result: result.placed), next(landings, None) is None
+        most = max(result.placed.at_most for result in results)
+        if not complete or target.wanted > 1:
+            most = max(most, follower.most_in(replace(follower.scenario, targets_arrive=True)))
+        placed = Bounds(worst.placed.at_least if complete else 0, most)
+        if placed.at_least < judgement.replicas == most and worst.verdict is not Verdict.MAY_FIT:
+            about = f"{target.resolved.workload.kind} {target.resolved.workload.name}"
+            message = f"whether all replicas fit depends on where {about}, their affinity's target, lands"
+            depends = Finding(RuleId.ORDER_DEPENDENT, Severity.WARNING, follower.resolved.spec_path, message)
+            findings = (*self._context.settings.adjust([depends]), *without_shortfall(judgement))
+            worst = replace(judgement, verdict=Verdict.MAY_FIT, findings=findings)
+        return replace(worst, placed=placed)
+
+    def _judge(self, follower: Workload, target: ReplicaFit, placed: Column) -> Judgement:
+        fleet, workload = self._scratch.fleet, target.resolved.workload
+        owner = Owner(workload.kind, workload.name)
+        homes = filter(None, (fleet.nodes.records[slot] for slot in np.flatnonzero(placed).tolist()))
+        # No real pod's name has a space.
+        pods = [target.pod.on_node(home.name, f"{owner.name} on {home.name}", owner) for home in homes]
+        for pod in pods:
+            fleet.pods.put(pod)
+        judgement = judge(self._scratch.with_new_budget(), follower.manifest, follower.namespace)
+        for pod in pods:
+            fleet.pods.remove(pod.namespace, pod.name)
+        return judgement
+
+
+def _landings(target: ReplicaFit) -> Iterator[Column]:
+    """For each node that the target's first pod can get, the nodes that are then sure to have one of its pods."""
+    room = target.problem.room
+    if target.resolved.workload.adapter.per_node and target.placed.at_least == target.wanted:
+        yield room
+        return
+    for home in np.flatnonzero(target.problem.open_rows()):
+        yield (np.arange(len(room)) == home).astype(np.int64)

@@ -8,9 +8,9 @@ import numpy as np
 from deskfit.checks.context import CheckContext
 from deskfit.fleet.bits import Mask, from_mask, union
 from deskfit.model.fields import Path
+from deskfit.model.findings import RuleId
 from deskfit.model.names import REQUIRED
-from deskfit.model.quantity import format_units
-from deskfit.model.rule_ids import RuleId
+from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Reason

@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, replace
 
+from deskfit.apiserver.plugins import other_variants
 from deskfit.apiserver.preparation import Prepared, prepare
 from deskfit.apiserver.resolved import ResolvedWorkload
-from deskfit.apiserver.variants import other_variants
-from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks import limits
 from deskfit.checks.context import CheckContext
 from deskfit.checks.impossibilities import impossibilities
-from deskfit.checks.launchers import launcher_doubt
+from deskfit.checks.limits import launcher_doubt
 from deskfit.checks.refusals import refusals
-from deskfit.checks.rollouts import may_stay, never_replaced, seat_may_be_taken
+from deskfit.checks.shortfall import may_stay, never_replaced, seat_may_be_taken
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject
-from deskfit.model.findings import Bounds, Finding, Rollout, Severity, Verdict
+from deskfit.model.findings import Bounds, Finding, Rollout, RuleId, Severity, Verdict
 from deskfit.model.names import APPLIED_ANNOTATION
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.workloads import Workload
 from deskfit.scheduler.scenario import Scenario
 from deskfit.workloads.own_pods import OwnPods, Transition

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from deskfit.checks.context import CheckContext
 from deskfit.model.affinity import PodTerm
 from deskfit.model.fields import Path
-from deskfit.model.findings import Finding, Fix, Severity
+from deskfit.model.findings import Finding, Fix, RuleId, Severity
 from deskfit.model.names import HOSTNAME, REQUIRED
 from deskfit.model.patches import drop_selector, value_at
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import NodeTerm, Requirement, Selector, by_key, can_hold, matches
 
 _SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([GM])?i?B?", re.IGNORECASE)

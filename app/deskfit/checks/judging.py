@@ -3,19 +3,17 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks import limits
 from deskfit.checks.anti_affinity import anti_affinity_mistakes, resilience
 from deskfit.checks.evaluation import Evaluation, evaluate
 from deskfit.checks.node_affinity import node_affinity_mistakes
-from deskfit.checks.rollouts import ROLLOUT_RULES, stalling
-from deskfit.checks.shortfall import shortfall
+from deskfit.checks.shortfall import ROLLOUT_RULES, shortfall, stalling
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, get_str, identity
-from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, Severity, Verdict
+from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, RuleId, Severity, Verdict
 from deskfit.model.names import EXEMPT_ANNOTATION
 from deskfit.model.patches import patched
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted
 from deskfit.model.workloads import Workload, is_workload, parse_workload
 from deskfit.solver.budget import TooMuchWork

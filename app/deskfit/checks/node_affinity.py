@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from deskfit.checks.context import CheckContext
 from deskfit.checks.remedies import toleration_for
-from deskfit.model.findings import Finding, Fix, Severity
+from deskfit.model.findings import Finding, Fix, RuleId, Severity
+from deskfit.model.nodes import Taint
 from deskfit.model.patches import remove_at, value_at
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import parse_integer
-from deskfit.model.taints import Taint
 from deskfit.model.wording import counted, listed
 from deskfit.workloads.replica_fit import ReplicaFit
 

@@ -9,10 +9,9 @@ from deskfit.checks.seats import ProfileSeats
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, identity
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import NAMESPACE_NAME, OVERRIDE_ANNOTATION, PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import Requirement, matches
 from deskfit.model.wording import counted
 from deskfit.model.workloads import Workload, parse_workload, profile_named_by

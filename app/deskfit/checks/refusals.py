@@ -6,19 +6,20 @@ from itertools import islice
 from deskfit.checks.context import CheckContext
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json, Path, get_labels, get_map
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.policies import LimitRangeItem
-from deskfit.model.quantity import format_units, get_quantities, to_units
 from deskfit.model.resources import (
     Amounts,
     all_containers,
     container_amounts,
     container_totals,
+    format_units,
+    get_quantities,
     is_extended,
     is_pod_level,
     pod_amounts,
+    to_units,
 )
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.storage import ephemeral_claims
 from deskfit.scheduler import quota
 from deskfit.scheduler.volumes import outside_limit_ranges

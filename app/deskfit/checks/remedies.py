@@ -6,11 +6,10 @@ from deskfit.checks.context import CheckContext
 from deskfit.checks.diagnoses import selectors_against_profile
 from deskfit.model.affinity import SpreadConstraint
 from deskfit.model.fields import dotted
-from deskfit.model.findings import Fix
+from deskfit.model.findings import Fix, RuleId
 from deskfit.model.names import HOSTNAME, PREFERRED, PROFILE_LABEL, REQUIRED
+from deskfit.model.nodes import BUILT_IN_PREFIX, Taint
 from deskfit.model.patches import append_at, drop_selector, remove_at, set_at, value_at
-from deskfit.model.rule_ids import RuleId
-from deskfit.model.taints import BUILT_IN_PREFIX, Taint
 from deskfit.model.wording import nearest
 from deskfit.workloads.own_pods import OwnPods
 from deskfit.workloads.replica_fit import ReplicaFit

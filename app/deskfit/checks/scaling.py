@@ -6,13 +6,11 @@ from functools import cache
 
 from deskfit.checks.evaluation import Evaluation, evaluate
 from deskfit.checks.judging import excused, exempted, judge
-from deskfit.checks.rollouts import ROLLOUT_RULES
-from deskfit.checks.shortfall import shortfall
+from deskfit.checks.shortfall import ROLLOUT_RULES, shortfall
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, identity
-from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, Severity, Verdict
+from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, RuleId, Severity, Verdict
 from deskfit.model.patches import set_at
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted, listed
 from deskfit.model.workloads import Autoscaler, Workload, is_workload, parse_autoscaler, parse_workload
 

@@ -10,11 +10,10 @@ import numpy as np
 from deskfit.checks.evaluation import evaluate
 from deskfit.context import Context
 from deskfit.fleet.bits import Column
-from deskfit.model.findings import Severity
+from deskfit.model.findings import RuleId, Severity
 from deskfit.model.lazy import lazy
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import Requirement
 from deskfit.model.workloads import parse_workload
 from deskfit.profiles.choices import Choice

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from deskfit import CheckReport, Cluster, InputError, RuleId, Verdict
-from deskfit.cli.formats import github, json, junit, sarif, text
+from deskfit.cli.formats import write_github, write_json, write_junit, write_sarif, write_text
 from deskfit.cli.options import (
     ClusterOption,
     ContextOption,
@@ -33,11 +33,11 @@ class ReportFormat(StrEnum):
 
 
 _WRITERS = {
-    ReportFormat.TEXT: text.write,
-    ReportFormat.JSON: json.write,
-    ReportFormat.SARIF: sarif.write,
-    ReportFormat.JUNIT: junit.write,
-    ReportFormat.GITHUB: github.write,
+    ReportFormat.TEXT: write_text,
+    ReportFormat.JSON: write_json,
+    ReportFormat.SARIF: write_sarif,
+    ReportFormat.JUNIT: write_junit,
+    ReportFormat.GITHUB: write_github,
 }
 
 

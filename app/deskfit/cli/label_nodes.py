@@ -11,8 +11,7 @@ import typer
 
 from deskfit.cli.serve import parse_duration
 from deskfit.cli.terminal import UNREADABLE, complain
-from deskfit.controllers.labeller import LabelChange, Labeller
-from deskfit.controllers.load_signals import NODE_LABELS, LoadSettings
+from deskfit.controllers.labeller import NODE_LABELS, LabelChange, Labeller, LoadSettings
 from deskfit.controllers.prometheus import Prometheus, PrometheusError
 from deskfit.kube.client import Api, runs_in_cluster
 from deskfit.logs import log_as_json

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from deskfit import CheckReport, RenderedWorkloads, Rendering, RenderReport
-from deskfit.cli.formats.text import write_entry
+from deskfit.cli.formats import write_entry
 from deskfit.cli.options import (
     ClusterOption,
     ContextOption,

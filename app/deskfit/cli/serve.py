@@ -70,7 +70,7 @@ def serve(
     ] = 0,
 ) -> None:
     """Run the admission webhook."""
-    from deskfit.webhook import startup  # FastAPI, uvicorn and cryptography, which no other command should wait for
+    from deskfit.webhook import server  # FastAPI, uvicorn and cryptography, which no other command should wait for
 
     live = bool(kubeconfig) or (runs_in_cluster() and not cluster)
     keeping = (cert_secret, service, registration)
@@ -86,7 +86,7 @@ def serve(
         if wrong:
             raise typer.BadParameter(cause, param_hint=flag)
 
-    options = startup.Options(
+    options = server.Options(
         live=live,
         host=host,
         port=port,
@@ -108,7 +108,7 @@ def serve(
         claim_templates=claim_templates,
     )
     try:
-        startup.serve(options)
-    except startup.CannotStart as error:
+        server.serve(options)
+    except server.CannotStart as error:
         complain(str(error))
         raise typer.Exit(UNREADABLE) from None

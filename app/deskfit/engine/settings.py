@@ -8,9 +8,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
 from deskfit.model.fields import InvalidObject, Json
-from deskfit.model.findings import Finding, Severity
-from deskfit.model.rule_ids import RULES
-from deskfit.model.taints import get_tolerations
+from deskfit.model.findings import RULES, Finding, Severity
+from deskfit.model.nodes import get_tolerations
 
 Mode = Literal["enforce", "warn", "audit"]
 MODES: tuple[Mode, ...] = ("enforce", "warn", "audit")

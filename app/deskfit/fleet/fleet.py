@@ -1,27 +1,96 @@
-"""One cluster as placement sees it. Objects are put and removed one at a time; nothing is ever rebuilt."""
+"""One cluster as placement sees it, and how much of it has been seen. Objects are put and removed one at a time."""
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
 from typing import Any
 
 from deskfit.fleet.bits import copy_nested
 from deskfit.fleet.nodes import NodeIndex, PredictCapacity
 from deskfit.fleet.pod_groups import CHECKS_PER_STEP, Charge, free_of_charge
 from deskfit.fleet.pods import PodIndex
-from deskfit.fleet.sync_status import SyncStatus
 from deskfit.model import kinds
 from deskfit.model.fields import InvalidObject, Json, Labels, identity
-from deskfit.model.kind import AnyKind, Kind, Record
-from deskfit.model.kinds import KINDS, NODE, NODE_POOL, POD, kind_of
+from deskfit.model.kinds import KINDS, NODE, NODE_POOL, POD, POOLS, AnyKind, Kind, Record, kind_of
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.nodes import parse_node
 from deskfit.model.pod_info import parse_pod_info
 from deskfit.model.pools import Pool, parse_karpenter_pool
 from deskfit.model.selectors import MergedSelector, Selector
 
+NO_CLUSTER = "no cluster was given"
 _INDEXED = (NODE, POD, NODE_POOL)  # every other kind with a parser has a plain store
 _revisions = itertools.count(1)
+
+
+class State(StrEnum):
+    LOADING = "loading"
+    CURRENT = "current"
+    BEHIND = "behind"  # changes may have been missed
+    ABSENT = "absent"  # the API server does not serve the kind
+    UNREADABLE = "unreadable"
+
+
+class SyncStatus:
+    def __init__(self) -> None:
+        self.states: dict[AnyKind, State] = {}
+        # The namespace and name of each object that could not be parsed.
+        self.rejected: dict[AnyKind, set[tuple[str, str]]] = {}
+        self.listed: set[str] = set()  # kinds of which every object is held, so an absent one does not exist
+        self.incomplete: set[str] = set()  # kinds of which some objects are known to be missing
+        self.blind: str | None = NO_CLUSTER  # why there is no current view of the cluster
+
+    def copy(self) -> "SyncStatus":
+        twin = copy.copy(self)
+        twin.states, twin.rejected = self.states.copy(), copy_nested(self.rejected)
+        twin.listed, twin.incomplete = self.listed.copy(), self.incomplete.copy()
+        return twin
+
+    @property
+    def hides_nodes(self) -> bool:
+        """Whether there may be room that nothing describes, just as under an autoscaler."""
+        return any(kind.name in self.incomplete for kind in (NODE, *POOLS))
+
+    def expect(self, kinds: Iterable[AnyKind]) -> None:
+        """An API server is about to be read."""
+        for kind in kinds:
+            self.report(kind, State.LOADING)
+
+    def report(self, kind: AnyKind, state: State) -> None:
+        self.states[kind] = state
+        self.rejected.setdefault(kind, set())
+        self._classify(kind)
+        self.blind = self._why_blind()
+
+    def report_rejected(self, kind: AnyKind, key: tuple[str, str], rejected: bool) -> None:
+        keys = self.rejected[kind]
+        if (key in keys) != rejected:
+            keys ^= {key}
+            self._classify(kind)
+
+    def report_file(self, listed: Iterable[str], incomplete: Iterable[str]) -> None:
+        """A cluster file has been read. It is never behind."""
+        self.listed, self.incomplete = set(listed), set(incomplete) & KINDS.keys()
+        self.blind = None
+
+    def _classify(self, kind: AnyKind) -> None:
+        state = self.states[kind]
+        # A missing pod only makes room, whereas a missing volume or class would be taken not to exist.
+        incomplete = state is State.UNREADABLE or (bool(self.rejected[kind]) and kind is not POD)
+        is_read = state is not State.LOADING if kind.essential else state is State.CURRENT
+        for names, holds in ((self.incomplete, incomplete), (self.listed, is_read and not incomplete)):
+            (names.add if holds else names.discard)(kind.name)
+
+    def _why_blind(self) -> str | None:
+        states = {state for kind, state in self.states.items() if kind.essential}
+        if self.states.get(NODE) in (State.UNREADABLE, State.ABSENT):
+            return "deskfit cannot list the nodes"
+        if State.LOADING in states:
+            return "deskfit has not finished reading the cluster"
+        if State.BEHIND in states:
+            return "deskfit lost touch with the API server and has not caught up yet"
+        return None
 
 
 def stored_kind(obj: Json) -> AnyKind | None:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import orjson
 
 from deskfit.engine.engine import Engine
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube.listing import key_of
 from deskfit.kube.vanished import VanishedNodes
 from deskfit.model.fields import InvalidObject, Json, descend, only
 from deskfit.model.kept_fields import WORKLOAD_STATUS, project
-from deskfit.model.kind import AnyKind
-from deskfit.model.kinds import NODE, POD, PROFILE, WORKLOAD_KINDS
+from deskfit.model.kinds import NODE, POD, PROFILE, WORKLOAD_KINDS, AnyKind
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.nodes import parse_node
 from deskfit.model.pod_info import PodInfo, parse_pod_info

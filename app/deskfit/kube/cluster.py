@@ -10,15 +10,14 @@ from functools import partial
 from typing import TypeVar
 
 from deskfit.engine.engine import Engine
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube.cache import ClusterCache
 from deskfit.kube.cache_lock import CacheLock
 from deskfit.kube.client import Api, ApiError, NotFound, retry_after
 from deskfit.kube.reflector import Reflector
 from deskfit.kube.vanished import NodeRecord
 from deskfit.model.fields import Json
-from deskfit.model.kind import AnyKind
-from deskfit.model.kinds import NODE, PLACEMENT_KINDS, PROFILE, WORKLOAD_KINDS
+from deskfit.model.kinds import NODE, PLACEMENT_KINDS, PROFILE, WORKLOAD_KINDS, AnyKind
 from deskfit.reports.status import profile_status
 
 log = logging.getLogger(__name__)

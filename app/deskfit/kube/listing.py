@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from deskfit.engine.engine import Engine
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube.client import Api, ApiError, Forbidden, NotFound, Page
 from deskfit.model.fields import InvalidObject, Json
-from deskfit.model.kind import AnyKind
-from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS
+from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS, AnyKind
 
 # Parsing a page holds the interpreter's lock, so its size is the longest that a list can delay a request.
 _PAGE_SIZE = 100

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube.cache import ClusterCache
 from deskfit.kube.cache_lock import CacheLock
 from deskfit.kube.client import Api, ApiError, NotFound
 from deskfit.model.fields import InvalidObject, Json
-from deskfit.model.kind import AnyKind
-from deskfit.model.kinds import NAMESPACE, PROFILE, find_kind
+from deskfit.model.kinds import NAMESPACE, PROFILE, AnyKind, find_kind
 
 _TIMEOUT = 2.0
 # Names come from users' objects, some of which nothing has validated yet, and go into a path.

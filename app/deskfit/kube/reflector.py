@@ -7,12 +7,11 @@ import time
 from dataclasses import dataclass
 from typing import Protocol
 
-from deskfit.fleet.sync_status import State
+from deskfit.fleet.fleet import State
 from deskfit.kube.client import Api, ApiError, Expired, Forbidden, NotFound, retry_after
 from deskfit.kube.listing import ServedOtherwise, key_of, list_pages
 from deskfit.model.fields import Json
-from deskfit.model.kind import AnyKind
-from deskfit.model.kinds import INJECTION_KINDS
+from deskfit.model.kinds import INJECTION_KINDS, AnyKind
 
 log = logging.getLogger(__name__)
 

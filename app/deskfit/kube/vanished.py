@@ -24,8 +24,7 @@ from deskfit.fleet.nodes import NodeIndex
 from deskfit.kube.client import Api, Conflict, Forbidden, NotFound
 from deskfit.model.kinds import KINDS
 from deskfit.model.names import ZONE
-from deskfit.model.nodes import Node, node_manifest, parse_node
-from deskfit.model.taints import Taint
+from deskfit.model.nodes import Node, Taint, node_manifest, parse_node
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from deskfit.manifests.errors import InputError
-from deskfit.manifests.text import UNRENDERED, Source, looks_like_template
+from deskfit.manifests.text import UNRENDERED, InputError, Source, looks_like_template
 from deskfit.model.fields import InvalidObject, Path, dotted
 
 

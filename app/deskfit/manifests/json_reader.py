@@ -13,10 +13,8 @@ import msgspec
 
 from deskfit.manifests import limits
 from deskfit.manifests.document import Document, Layout, Piece
-from deskfit.manifests.errors import InputError
-from deskfit.manifests.scalars import plain_scalar
-from deskfit.manifests.text import Source
-from deskfit.manifests.yaml_reader import YamlReader
+from deskfit.manifests.text import InputError, Source
+from deskfit.manifests.yaml_reader import YamlReader, plain_scalar
 
 _Text = bytes | bytearray
 

@@ -7,10 +7,9 @@ from deskfit.engine.engine import Engine
 from deskfit.engine.settings import Settings, parse_settings
 from deskfit.manifests import limits
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.objects import parse
 from deskfit.manifests.reading import ClusterFile, read_manifests
-from deskfit.manifests.text import Buffer, Input, Progress, display_name, open_source
+from deskfit.manifests.text import Buffer, Input, InputError, Progress, display_name, open_source
 from deskfit.model.fields import InvalidObject, Json, identity, wrong_type
 from deskfit.model.findings import Finding, Severity
 from deskfit.profiles.hardware import Hardware

@@ -8,9 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from deskfit.manifests.document import Document, Layout, Piece
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.json_reader import NotJson, read_json
-from deskfit.manifests.text import Source
+from deskfit.manifests.text import InputError, Source
 from deskfit.manifests.yaml_reader import read_yaml
 from deskfit.model import kinds
 from deskfit.model.fields import InvalidObject, Json, Path, wrong_type

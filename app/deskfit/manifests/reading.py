@@ -8,9 +8,8 @@ from pathlib import Path
 
 from deskfit.manifests import limits, snapshot
 from deskfit.manifests.document import Document
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.objects import each_object, parse
-from deskfit.manifests.text import STDIN, Buffer, Input, Progress, display_name, open_source, unreadable
+from deskfit.manifests.text import STDIN, Buffer, Input, InputError, Progress, display_name, open_source, unreadable
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -1,4 +1,4 @@
-"""A file or standard input as text, whichever editor or shell wrote it."""
+"""A file or standard input as text, whichever editor or shell wrote it, and the error that reading it can raise."""
 
 import codecs
 import io
@@ -14,7 +14,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from deskfit.manifests.errors import InputError
 from deskfit.manifests.limits import MIB, InputLimits
 
 STDIN = "-"
@@ -32,6 +31,19 @@ _LIKELY_REASONS = (
     (" *(//|/\\*)", "holds a comment that neither JSON nor YAML allows"),
     ("[^#:]*:[\xa0\u3000]", "has a character after the colon that only looks like a space"),
 )
+
+
+class InputError(Exception):
+    """A file that cannot be read or understood. `line` is None if the whole file is at fault."""
+
+    def __init__(self, file: str, line: int | None, cause: str) -> None:
+        super().__init__(f"{file}:{line}: {cause}" if line else f"{file}: {cause}")
+        self.file = file
+        self.line = line
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.file, self.line, self.cause)
 
 
 @dataclass(frozen=True, eq=False)

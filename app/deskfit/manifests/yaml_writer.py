@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from deskfit.manifests.scalars import FALSE_SPACES, plain_scalar
+from deskfit.manifests.yaml_reader import FALSE_SPACES, plain_scalar
 from deskfit.model.escaping import escape_quoted, is_active
 
 _NOT_A_NUMBER = re.compile(r"[-+]?\.(?:inf|nan)", re.IGNORECASE)

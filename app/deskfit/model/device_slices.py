@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from deskfit.model.fields import InvalidObject, Json, Path, descend, each_map, get_map, get_str, wrong_type
-from deskfit.model.quantity import get_quantities
+from deskfit.model.resources import get_quantities
 
 # Fields that change what a device can serve, in ways that deskfit does not model.
 _UNMODELLED_FIELDS = {

@@ -10,7 +10,7 @@ from math import prod
 from deskfit.model.adapters import PodIdentity, WorkloadAdapter
 from deskfit.model.fields import MAX_RULES, Json, Path, descend, each_map, get_bool, get_int, get_map, get_str
 from deskfit.model.pod_info import Owner
-from deskfit.model.quantity import format_units, get_quantities, to_units
+from deskfit.model.resources import format_units, get_quantities, to_units
 from deskfit.model.selectors import Selector
 
 INSTANCE = "VirtualMachineInstance"

@@ -20,11 +20,11 @@ from deskfit.model.fields import (
     get_str,
 )
 from deskfit.model.names import PREFERRED, REQUIRED
+from deskfit.model.nodes import Toleration, get_tolerations
 from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.resources import Port, usage
 from deskfit.model.selectors import NodeTerm, Selector, equalities, get_node_terms, matches, parse_node_term
 from deskfit.model.storage import Claim, claim_names
-from deskfit.model.taints import Toleration, get_tolerations
 
 DEFAULT_SCHEDULER = "default-scheduler"
 

@@ -20,9 +20,9 @@ from deskfit.model.fields import (
     identity,
 )
 from deskfit.model.names import NAMESPACE_NAME
-from deskfit.model.quantity import get_quantities, to_units
+from deskfit.model.nodes import Toleration, get_tolerations
+from deskfit.model.resources import get_quantities, to_units
 from deskfit.model.selectors import Requirement, Selector, get_selector
-from deskfit.model.taints import Toleration, get_tolerations
 
 DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
 ALLOWED_TOLERATIONS = "scheduler.alpha.kubernetes.io/tolerationsWhitelist"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from deskfit.model.fields import Json, Labels, descend, each_map, get_int, get_labels, get_str, identity
 from deskfit.model.instance_types import INSTANCE_TYPE, PROVIDERS, MachineType, Provider
 from deskfit.model.names import HOSTNAME, REGION, ZONE
-from deskfit.model.nodes import Node
-from deskfit.model.quantity import get_quantities, to_units
+from deskfit.model.nodes import Node, Taint, get_taints
+from deskfit.model.resources import get_quantities, to_units
 from deskfit.model.selectors import (
     Requirement,
     Selector,
@@ -17,7 +17,6 @@ from deskfit.model.selectors import (
     parse_integer,
     parse_requirement,
 )
-from deskfit.model.taints import Taint, get_taints
 
 KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
 # Kubelets and clouds put labels of these domains on every node, whether or not a pool mentions them.

@@ -18,7 +18,7 @@ from deskfit.model.fields import (
     get_strings,
 )
 from deskfit.model.names import REGION, ZONE
-from deskfit.model.quantity import get_quantities, parse_milli, to_units
+from deskfit.model.resources import get_quantities, parse_milli, to_units
 from deskfit.model.selectors import NodeTerm, Requirement, Selector, get_node_terms, get_selector
 
 LEGACY_TOPOLOGY = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}

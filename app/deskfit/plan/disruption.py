@@ -9,9 +9,8 @@ from deskfit.fleet.bits import Bits
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.nodes import Node
+from deskfit.model.nodes import CORDON, Node
 from deskfit.model.pod_info import Owner, PodInfo
-from deskfit.model.taints import CORDON
 from deskfit.plan.budgets import Evictions, PodKey, key_of
 from deskfit.plan.pod_sets import PodSet, Replacement, replacement_for
 from deskfit.plan.reasons import Reasons

@@ -6,21 +6,19 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from deskfit.autoscaler.detection import may_grow_unseen
-from deskfit.checks.batch import Judged
+from deskfit.autoscaler.node_templates import may_grow_unseen
+from deskfit.checks.batch import AffinityTargets, Judged, without_shortfall
 from deskfit.checks.evaluation import evaluate
 from deskfit.context import Context
 from deskfit.model.fields import Json, Path
-from deskfit.model.findings import Finding, Judgement, Severity, Verdict
+from deskfit.model.findings import Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted, listed
 from deskfit.model.workloads import (
     Workload,
     is_workload,
     parse_workload,
 )
-from deskfit.plan.affinity_targets import AffinityTargets, without_shortfall
 from deskfit.plan.disruption import Disruption, Replacements
 from deskfit.plan.pod_sets import AppliedWorkload, PodSet, replicas_of
 from deskfit.plan.recreation import nothing_known

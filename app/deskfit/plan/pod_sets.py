@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from deskfit.apiserver.plugins import other_variants
 from deskfit.apiserver.preparation import scheduler_sees
-from deskfit.apiserver.variants import other_variants
 from deskfit.checks.evaluation import screen
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits
 from deskfit.model.fields import InvalidObject
-from deskfit.model.findings import Severity
+from deskfit.model.findings import RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import equalities
 from deskfit.model.workloads import Workload, ordinal_range, parse_workload, volume_claim_templates
 from deskfit.plan.recreation import Lookup, recreated

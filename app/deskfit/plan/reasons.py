@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from deskfit.fleet.bits import Bits, slots
 from deskfit.model.policies import quota_resource
-from deskfit.model.quantity import format_units
+from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed, saying
 from deskfit.plan.pod_sets import PodSet
 from deskfit.plan.problem_builder import QuotaEntry

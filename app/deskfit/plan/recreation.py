@@ -7,10 +7,9 @@ from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_list, identity
 from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.nodes import BUILT_IN_PREFIX
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.quantity import format_units
-from deskfit.model.resources import usage
-from deskfit.model.taints import BUILT_IN_PREFIX
+from deskfit.model.resources import format_units, usage
 from deskfit.model.workloads import Workload, is_workload, parse_workload
 
 # A workload or a Pod, by kind, namespace and name. For a Pod, a sibling from the same template will do.

@@ -3,21 +3,19 @@
 from collections.abc import Sequence
 
 from deskfit.model.fields import Json, Path, get_labels, get_str
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import APPLIED_ANNOTATION, CONTAINER_ANNOTATION, GROUP_LABEL
 from deskfit.model.pod_info import Owner
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed
 from deskfit.profiles import containers
 from deskfit.profiles.checks import PROFILE_PATH
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.claims import add_claim
 from deskfit.profiles.containers import Container, ProfileConflict
-from deskfit.profiles.gpu.autopilot import ACCELERATOR
-from deskfit.profiles.gpu.devices import vm_objection
+from deskfit.profiles.gpu.platforms import GKE_ACCELERATOR
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.ha import keep_apart
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.hardware import Hardware, vm_objection
 from deskfit.profiles.incoming import IncomingPod
 from deskfit.profiles.merging import Merger
 from deskfit.profiles.networks import NETWORKS_ANNOTATION, merge_networks
@@ -143,12 +141,12 @@ class Application:
     def _select_accelerator(self, allowed: Sequence[str]) -> bool:
         """Whether the node selector had to be added."""
         at = (*_SPEC, "nodeSelector")
-        own = get_labels(self._pod.spec, "nodeSelector", _SPEC).get(ACCELERATOR)
+        own = get_labels(self._pod.spec, "nodeSelector", _SPEC).get(GKE_ACCELERATOR)
         if own is None:
-            self.draft.set(at, ACCELERATOR, allowed[0])
+            self.draft.set(at, GKE_ACCELERATOR, allowed[0])
         elif own not in allowed:
             message = f"the pod selects {own[:63]!r}, but profile {self._profile.name} allows {listed(allowed)}"
-            raise ProfileConflict((*at, ACCELERATOR), message)
+            raise ProfileConflict((*at, GKE_ACCELERATOR), message)
         return own is None
 
     def _attach(self) -> None:

@@ -6,15 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from deskfit.model.fields import Path
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.rule_ids import RuleId
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.data import Card
-from deskfit.profiles.gpu.devices import Device, objection
+from deskfit.profiles.gpu.devices import Device
 from deskfit.profiles.gpu.naming import REPLICATED, model_key
 from deskfit.profiles.gpu.spec import OFFERS, Gpu
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.hardware import Hardware, objection
 from deskfit.profiles.schema import DesktopProfile
 
 PROFILE_PATH = ("metadata", "labels", PROFILE_LABEL)

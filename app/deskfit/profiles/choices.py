@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from deskfit.profiles.gpu.devices import vm_objection
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.hardware import Hardware, vm_objection
 from deskfit.profiles.incoming import IncomingPod
 from deskfit.profiles.schema import DesktopProfile
 

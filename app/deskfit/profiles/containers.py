@@ -6,7 +6,7 @@ from typing import NamedTuple
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, Labels, Path, get_list, get_map, get_str, wrong_type
 from deskfit.model.names import CONTAINER_ANNOTATION
-from deskfit.model.quantity import get_quantities, to_units
+from deskfit.model.resources import get_quantities, to_units
 from deskfit.profiles.gpu.naming import vendor_of
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
 from deskfit.profiles.pod_edit import PodEdit

@@ -8,7 +8,7 @@ from deskfit.model.nodes import Node, PendingCapacity
 from deskfit.model.wording import counted
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.catalogue import Catalogue
-from deskfit.profiles.gpu.data import GFD, Scheme, shipped, snake_keys
+from deskfit.profiles.gpu.data import GFD, Scheme, parse_gpu_settings, shipped, snake_keys
 from deskfit.profiles.gpu.devices import (
     ENCODERS,
     MIG_CAPABLE,
@@ -21,7 +21,7 @@ from deskfit.profiles.gpu.devices import (
     values_of,
 )
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE, RENAMED, REPLICATED, SLICE_PREFIX
-from deskfit.profiles.gpu.settings import parse_gpu_settings
+from deskfit.profiles.gpu.spec import OFFERS, Gpu
 
 Signature = tuple[tuple[str, str], ...]  # those of a node's labels that Hardware reads, sorted
 
@@ -44,6 +44,8 @@ _WORKLOAD = "nvidia.com/gpu.workload.config"
 _DEPLOY = "nvidia.com/gpu.deploy."
 _PCI_DEVICES = tuple(f"feature.node.kubernetes.io/pci-{kind}10de.present" for kind in ("", "0300_", "0302_"))
 _DISCOVERED = ("nvidia.com/gpu.", "nvidia.com/cuda.", "nvidia.com/mig.", "nvidia.com/vgpu.")
+# Drivers report less than the nominal size: down to 0.92 of it among known cards. One size down is at most 0.85.
+TOLERANCE = 0.90
 
 
 class Hardware:
@@ -239,3 +241,35 @@ def _runs_device_plugin(labels: Labels) -> bool:
         return True
     for_others = labels.get(_WORKLOAD, "").startswith("vm-") or labels.get(f"{_DEPLOY}dra-driver") == "true"
     return not for_others
+
+
+def objection(gpu: Gpu, device: Device) -> str | None:
+    """None if the device will do; else a phrase that follows a count of nodes."""
+    if device.sharing != gpu.sharing:
+        return f"offer {OFFERS[device.sharing]}, not {OFFERS[gpu.sharing]}"
+    name = device.model or "GPU"
+    if not device.model and (gpu.models or (gpu.graphics and device.graphics is None)):
+        return "have no label that tells the GPU model"
+    if gpu.models and gpu.model_keys.isdisjoint(device.names):
+        return f"have another model ({name})"
+    if gpu.slice and device.slice != gpu.slice:
+        return f"have no {gpu.slice} slices"
+    name = f"{name} {device.slice}".strip()
+    if gpu.floor:
+        if device.memory is None:
+            return "have no label that tells the GPU memory" + (f" ({name})" if device.model else "")
+        if device.memory < gpu.floor * (1 if device.nominal else TOLERANCE):
+            shares = f" / {device.replicas}" if device.replicas != 1 else ""
+            return f"have less than {gpu.min_memory} ({name}, {naming.format_size(device.size or 0)}{shares})"
+    if gpu.graphics and not device.graphics:
+        return f"cannot render ({name})"
+    if gpu.encoder and not device.encoder:
+        return f"have no video encoder ({name})" if device.model else "have no label that tells the GPU model"
+    if gpu.min_driver and device.driver is not None and device.driver < gpu.min_driver:
+        return f"have a driver older than {gpu.min_driver} ({device.driver})"
+    return None
+
+
+def vm_objection(hardware: Hardware, gpu: Gpu, resource: str) -> str | None:
+    """The name of a resource for virtual machines tells the device, whatever a node's labels say."""
+    return objection(gpu, hardware.device((), resource)) if naming.vm_device(resource) else None

@@ -8,9 +8,8 @@ from deskfit.model.names import APPLIED_ANNOTATION
 from deskfit.profiles.claims import own_gpu_claim
 from deskfit.profiles.containers import Container, Request, defaulted, device_requests, read_containers
 from deskfit.profiles.hardware import Hardware
-from deskfit.profiles.record import Record, read_record
+from deskfit.profiles.record import Record, read_record, withdraw
 from deskfit.profiles.schema import DesktopProfile
-from deskfit.profiles.withdrawal import withdraw
 
 
 class IncomingPod(NamedTuple):

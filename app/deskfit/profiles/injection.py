@@ -5,10 +5,9 @@ from typing import NamedTuple
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json, identity
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.pod_info import Owner
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import Selector, matches
 from deskfit.profiles import record
 from deskfit.profiles.applying import Application
@@ -18,8 +17,8 @@ from deskfit.profiles.containers import ProfileConflict
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.incoming import read_pod
 from deskfit.profiles.plans import Planner
+from deskfit.profiles.record import withdraw
 from deskfit.profiles.schema import DesktopProfile
-from deskfit.profiles.withdrawal import withdraw
 
 
 class Injection(NamedTuple):

@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 from deskfit.fleet.nodes import LARGEST_AMOUNT
 from deskfit.model.fields import Json
 from deskfit.model.names import HOSTNAME, ZONE
+from deskfit.model.nodes import Taint
 from deskfit.model.pools import Pool
-from deskfit.model.quantity import parse_milli, to_units
+from deskfit.model.resources import parse_milli, to_units
 from deskfit.model.selectors import Requirement, equalities
-from deskfit.model.taints import Taint
 from deskfit.profiles.scheduling_fields import Effect
 from deskfit.profiles.values import LabelKey, LabelValue, Quantity, Section, read_object
 

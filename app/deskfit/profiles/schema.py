@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from deskfit.model.fields import Json
 from deskfit.model.names import HOSTNAME, REGION, ZONE
-from deskfit.model.quantity import parse_milli
+from deskfit.model.resources import parse_milli
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.networks import NETWORKS_ANNOTATION, Network
 from deskfit.profiles.scheduling_fields import NamespaceSelector, Nodes, TolerationSpec

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from deskfit.fleet.bits import Bits
 from deskfit.model.fields import Json
 from deskfit.model.names import HOSTNAME
+from deskfit.model.nodes import Taint, get_tolerations, tolerated
 from deskfit.model.selectors import Requirement, Selector, by_key
-from deskfit.model.taints import Taint, get_tolerations, tolerated
 from deskfit.profiles.gpu import naming
-from deskfit.profiles.gpu.devices import Device, objection
+from deskfit.profiles.gpu.devices import Device
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
+from deskfit.profiles.hardware import objection
 from deskfit.profiles.schema import ProfileSpec
 
 

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from deskfit.model.fields import InvalidObject, Json, Path, get_map, get_str, wrong_type
-from deskfit.model.quantity import parse_milli
+from deskfit.model.resources import parse_milli
 from deskfit.profiles.gpu.naming import MIG_PROFILE
 
 API_VERSION = "deskfit.io/v1alpha1"

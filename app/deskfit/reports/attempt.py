@@ -9,9 +9,8 @@ import numpy as np
 from deskfit.fleet.bits import Bits, slots, union
 from deskfit.model.fields import Json
 from deskfit.model.wording import saying
-from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.filtering import FilterResults, Refusal, first_refusals, refusals
 from deskfit.scheduler.framework import Blame, Obstacle
-from deskfit.scheduler.refusals import Refusal, first_refusals, refusals
 from deskfit.scheduler.scores import WEIGHTS, scores
 
 _MOST_MISSES = 3

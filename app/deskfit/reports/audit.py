@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from deskfit.autoscaler.detection import may_grow_unseen
+from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks.evaluation import evaluate
 from deskfit.checks.judging import judge
-from deskfit.checks.rollouts import ROLLOUT_RULES
+from deskfit.checks.shortfall import ROLLOUT_RULES
 from deskfit.context import Context
 from deskfit.fleet.bits import union
-from deskfit.model.findings import Finding, Rollout, Severity
+from deskfit.model.findings import Finding, Rollout, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import Owner, PodInfo
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted
 from deskfit.model.workloads import Workload, profile_named_by
 from deskfit.plan.budgets import budgets_blocking_drains

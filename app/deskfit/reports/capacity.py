@@ -1,4 +1,4 @@
-"""A profile's seats: in all and free, where they are, and what a failure would leave."""
+"""A profile's seats: in all and free, where they are on the map of the fleet, and what a failure would leave."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,23 +8,23 @@ import numpy as np
 
 from deskfit.checks.seats import ProfileSeats, Seats
 from deskfit.context import Context
-from deskfit.fleet.bits import Bits, Column, from_mask, union
+from deskfit.fleet.bits import Bits, Column, from_mask, slots, union
 from deskfit.model.fields import Json
+from deskfit.model.findings import RuleId
 from deskfit.model.names import ZONE
 from deskfit.model.nodes import Node
 from deskfit.model.pods import PodShape
-from deskfit.model.quantity import format_units
-from deskfit.model.rule_ids import RuleId
+from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed, saying
 from deskfit.plan.recreation import Lookup, nothing_known
 from deskfit.profiles.gpu.devices import Device
+from deskfit.profiles.gpu.naming import format_size
 from deskfit.reports.attempt import obstacles
 from deskfit.reports.losses import Loss, Losses, Strandings, ZoneLoss
 from deskfit.reports.status import count_desktops
 from deskfit.scheduler.devices.claimed import claimed_models
 from deskfit.scheduler.devices.wording import per_class
-from deskfit.scheduler.filtering import FilterResults
-from deskfit.scheduler.refusals import first_refusals
+from deskfit.scheduler.filtering import FilterResults, first_refusals
 
 _MOST_REASONS = 4
 
@@ -242,3 +242,44 @@ def _ha_notes(seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[str
     if ha.key and ha.mode == "required" and ha.group_by != "profile" and emptied.room.any():
         domains = np.unique(seating.scenario.fleet.nodes.domains(ha.key).codes[emptied.room > 0])
         yield f"one workload can have at most {counted(len(domains), 'replica')}, one for each {ha.key}"
+
+
+def fleet_map(context: Context, survey: NodeSurvey, found: list[Capacity]) -> Json:
+    order = sorted(survey.nodes, key=lambda slot: survey.nodes[slot].name)
+    return {
+        "nodes": [_node(context, survey, slot) for slot in order],
+        "profiles": [_profile(one, order) for one in found],
+    }
+
+
+def map_of_all_profiles(context: Context, namespace: str | None) -> Json:
+    survey = NodeSurvey(context)
+    found = [count_seats(context, survey, name, namespace, losses=False) for name in sorted(context.profiles)]
+    return fleet_map(context, survey, found)
+
+
+def _node(context: Context, survey: NodeSurvey, slot: int) -> Json:
+    node = survey.nodes[slot]
+    gpus = [
+        {
+            "model": model_name(device) or device.resource,
+            "memory": format_size(device.memory) if device.memory else None,
+            "sharing": device.sharing,
+            "count": device.count,
+            "used": int(context.fleet.pods.used(device.resource)[slot]),
+        }
+        for device in survey.devices[slot]
+    ]
+    return {"name": node.name, "zone": node.labels.get(ZONE), "cordoned": node.cordoned, "gpus": gpus}
+
+
+def _profile(found: Capacity, order: list[int]) -> Json:
+    """The columns follow the order of the nodes. `why` points into `reasons`, or is -1."""
+    why = {slot: index for index, (_, bits) in enumerate(found.why_not) for slot in slots(bits)}
+    return {
+        **found.to_json(),
+        "totalOn": found.total_room[order].tolist(),
+        "freeOn": found.free_room[order].tolist(),
+        "reasons": [saying(1, predicate).removeprefix("1 ") for predicate, _ in found.why_not],
+        "why": [why.get(slot, -1) for slot in order],
+    }

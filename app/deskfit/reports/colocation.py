@@ -9,11 +9,10 @@ import numpy as np
 from deskfit.checks.seats import ProfileSeats
 from deskfit.context import Context
 from deskfit.fleet.bits import Mask, union
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import GROUP_LABEL, HOSTNAME, PROFILE_LABEL, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.pods import PodShape, parse_pod
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed
 from deskfit.model.workloads import Workload
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding

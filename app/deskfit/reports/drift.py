@@ -5,10 +5,9 @@ from functools import cache
 
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted, saying
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.injection import applied_profile

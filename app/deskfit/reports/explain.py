@@ -15,11 +15,10 @@ from deskfit.context import Context
 from deskfit.fleet.bits import Column
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json
-from deskfit.model.findings import Bounds, Finding, Judgement, Severity, Verdict
+from deskfit.model.findings import Bounds, Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.names import PROFILE_LABEL, REVISION_HASH, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.waiting import scheduler_refusal
 from deskfit.model.workloads import Workload, parse_workload
 from deskfit.profiles.choices import Choice

@@ -9,10 +9,9 @@ from deskfit.admission.select_gpu import choose
 from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted
 from deskfit.reports.attempt import scheduler_summary
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding

@@ -11,7 +11,7 @@ from deskfit.model import kinds
 from deskfit.model.device_slices import PublishedDevice, current
 from deskfit.model.names import ZONE
 from deskfit.model.nodes import Node
-from deskfit.profiles.claims_selectors import DRIVERS
+from deskfit.profiles.claims import DRIVERS
 from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.devices import Device
 from deskfit.profiles.gpu.naming import format_size

@@ -1,17 +1,17 @@
-"""Runs every filter plugin for one pod, and gives the result as a counting problem."""
+"""Runs every filter plugin for one pod, and gives the result as a counting problem and in the scheduler's words."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from deskfit.fleet.bits import Bits, Column
+from deskfit.fleet.bits import Bits, Column, union
+from deskfit.model.nodes import Taint
 from deskfit.model.pods import PodShape
-from deskfit.model.taints import Taint
-from deskfit.scheduler.framework import PASSES, AffinityDomain, Blame, CycleState, FilterPlugin, Reason
+from deskfit.scheduler.framework import PASSES, AffinityDomain, Blame, CycleState, FilterPlugin, Reason, Rejection
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 from deskfit.scheduler.plugins.inter_pod_affinity import InterPodAffinity
-from deskfit.scheduler.plugins.node_affinity import NodeAffinity
+from deskfit.scheduler.plugins.node_affinity import NodeAffinity, named_nodes
 from deskfit.scheduler.plugins.node_ports import NodePorts
 from deskfit.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from deskfit.scheduler.plugins.node_unschedulable import NodeUnschedulable
@@ -40,6 +40,7 @@ PLUGINS: list[FilterPlugin[Any]] = [
     DynamicResources(),
 ]
 _ANYWHERE = (AffinityDomain(-1),)
+_NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
 class FilterResults(CycleState):
@@ -130,3 +131,61 @@ class FilterResults(CycleState):
     @property
     def spread_states(self) -> list[SpreadState]:
         return self.results.get(PodTopologySpread, PASSES).state or []
+
+
+class Refusal(NamedTuple):
+    """The rejections that the scheduler reports in the same words."""
+
+    plugin: FilterPlugin[Any]
+    message: str
+    rejections: tuple[Rejection, ...]
+
+    @property
+    def nodes(self) -> Bits:
+        return union([why.nodes for why in self.rejections])
+
+    def within(self, nodes: Bits) -> "Refusal":
+        """Cut down to these nodes."""
+        cut = (why._replace(nodes=why.nodes & nodes) for why in self.rejections)
+        return self._replace(rejections=tuple(why for why in cut if why.nodes))
+
+
+def refusals(filtered: FilterResults, among: Bits = -1) -> list[Refusal]:
+    """What each filter says on its own, so a node can be in several."""
+    among &= filtered.scenario.nodes
+    return _merged(
+        [
+            Refusal(plugin, why.message, (why,)).within(among)
+            for plugin in filtered.plugins
+            for why in filtered.results[type(plugin)].rejections
+        ]
+    )
+
+
+def first_refusals(filtered: FilterResults, among: Bits = -1) -> list[Refusal]:
+    """As the scheduler reports them: each node under the first filter that it fails."""
+    left, found = among & filtered.scenario.nodes, []
+    if (named := named_nodes(filtered.scenario.fleet.nodes, filtered.pod)) is not None:
+        found.append(
+            Refusal(NodeAffinity(), _NOT_NAMED, filtered.results[NodeAffinity].rejections).within(left & ~named)
+        )
+        left &= named
+    for plugin in filtered.plugins:
+        tried = left
+        for why in filtered.results[type(plugin)].rejections:
+            same_words = union([one.nodes for one in found if one.message == why.message])
+            found.append(
+                Refusal(plugin, why.message, (why,)).within(tried if plugin.reports_all else left | same_words)
+            )
+            left &= ~why.nodes
+    return _merged(found)
+
+
+def _merged(found: list[Refusal]) -> list[Refusal]:
+    merged: dict[str, Refusal] = {}
+    for one in found:
+        if earlier := merged.get(one.message):
+            merged[one.message] = earlier._replace(rejections=earlier.rejections + one.rejections)
+        elif one.rejections:
+            merged[one.message] = one
+    return list(merged.values())

@@ -10,8 +10,8 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import numpy as np
 
 from deskfit.fleet.bits import Bits, Column
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import saying
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import Scenario

@@ -12,9 +12,8 @@ from deskfit.fleet.nodes import LARGEST_AMOUNT
 from deskfit.fleet.pods import as_column
 from deskfit.model.fields import Json
 from deskfit.model.lazy import lazy
-from deskfit.model.nodes import Node
+from deskfit.model.nodes import CORDON, Node, Taint
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.taints import CORDON, Taint
 from deskfit.solver.budget import StepBudget
 
 NOTHING: Column = np.zeros(0, np.int64)

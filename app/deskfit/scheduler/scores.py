@@ -9,7 +9,7 @@ import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, union
 from deskfit.model.names import HOSTNAME
-from deskfit.model.taints import tolerated
+from deskfit.model.nodes import tolerated
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.plugins.inter_pod_affinity import selected_pods
 

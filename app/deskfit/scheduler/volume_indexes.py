@@ -14,7 +14,7 @@ from deskfit.fleet.bits import Bits, Column
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.model import kinds
-from deskfit.model.kind import AnyKind
+from deskfit.model.kinds import AnyKind
 
 _Index = TypeVar("_Index")
 _NO_LIMIT = 2**62

@@ -9,7 +9,7 @@ from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.model import kinds
 from deskfit.model.pods import PodShape
-from deskfit.model.quantity import format_units
+from deskfit.model.resources import format_units
 from deskfit.model.selectors import NodeTerm, Requirement, Selector
 from deskfit.model.storage import LEGACY_TOPOLOGY, TOPOLOGY_LABELS, Claim, StorageClass, Volume, ephemeral_claims
 from deskfit.scheduler.scenario import Scenario

@@ -21,10 +21,9 @@ from deskfit.kube.client import Api, ApiError, Conflict, NotFound
 from deskfit.kube.lookups import LookupFailed
 from deskfit.model.device_claims import get_claim_references
 from deskfit.model.fields import InvalidObject, Json, descend, identity
-from deskfit.model.findings import Finding, Severity
+from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.kinds import CLAIM_TEMPLATE, POD, PROFILE, RESOURCE_CLAIM
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.workloads import profile_named_by
 from deskfit.profiles.claims import TEMPLATE_PREFIX, templates_of
 from deskfit.profiles.schema import DesktopProfile, parse_profile

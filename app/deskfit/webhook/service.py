@@ -1,22 +1,26 @@
-"""The running webhook: its parts put together, and what they need doing in the background."""
+"""The running webhook: its parts put together, and the files and certificates that it follows in the background."""
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 from prometheus_client.core import Metric
 
 from deskfit.engine.engine import Engine
-from deskfit.fleet.sync_status import State
+from deskfit.engine.settings import Settings
+from deskfit.fleet.fleet import State
 from deskfit.kube.cache_lock import CacheLock
 from deskfit.kube.client import Api
 from deskfit.kube.cluster import LiveCluster
 from deskfit.kube.lookups import Lookups
 from deskfit.kube.vanished import NodeRecord
+from deskfit.manifests.load import load_cluster, load_profiles
+from deskfit.manifests.text import InputError
 from deskfit.model.fields import Json
 from deskfit.model.kinds import INJECTION_KINDS
 from deskfit.reports.status import profile_status
@@ -24,16 +28,61 @@ from deskfit.webhook import garbage
 from deskfit.webhook.certificates.keeper import CertificateKeeper
 from deskfit.webhook.certificates.reload import ReloadingContext
 from deskfit.webhook.claim_templates import ClaimTemplates
-from deskfit.webhook.inputs import InputFiles
 from deskfit.webhook.metrics import Metrics, counter, gauge, seat_metrics
 from deskfit.webhook.reviewer import Reviewer
 
+_Stamps = list[tuple[Path, int, int, int]]
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 # A replica that can inject waits this long for the rest of its view, so that an upgrade leaves no gap in validation.
 _READY_WITHOUT_PODS_AFTER = 10.0
 _CHANGES_PER_FREEZE = 2000
+
+
+class InputFiles:
+    def __init__(self, settings: Settings, profiles: Sequence[Path], cluster: Path | None) -> None:
+        self.failures = 0
+        self.profiles, self.cluster = profiles, cluster
+        self._settings = settings
+        self._paths = [*profiles, *filter(None, [cluster])]
+        self._read: _Stamps = []
+        self._seen: _Stamps = []
+
+    def load(self) -> Engine:
+        """A new engine with all that the files hold. Raises InputError."""
+        self._read = self._stamps()
+        engine = Engine(self._settings)
+        if self.cluster:
+            load_cluster(engine, self.cluster)
+        load_profiles(engine, self.profiles)  # last, so that they take the place of the snapshot's
+        return engine
+
+    def poll(self) -> Engine | None:
+        """A new engine, if the files have changed and then stayed the same from one call to the next."""
+        earlier, self._seen = self._seen, self._stamps()
+        if self._seen == self._read or self._seen != earlier:
+            return None
+        try:
+            engine = self.load()
+        except InputError as error:
+            self.failures += 1
+            log.error("keeping the last good profiles and cluster: %s", error)
+            return None
+        log.info("read the changed files again", extra={"fields": {"profiles": len(engine.profiles)}})
+        return engine
+
+    def _stamps(self) -> _Stamps:
+        stamps = []
+        for path in self._paths:
+            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                try:
+                    if file.is_file():
+                        status = file.stat()  # follows links, which is how a mounted ConfigMap changes
+                        stamps.append((file, status.st_ino, status.st_size, status.st_ctime_ns))
+                except OSError:
+                    continue
+        return stamps
 
 
 class Service:

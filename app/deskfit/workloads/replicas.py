@@ -11,8 +11,8 @@ from deskfit.fleet.nodes import NodeIndex
 from deskfit.model.affinity import SpreadConstraint
 from deskfit.model.findings import Bounds
 from deskfit.model.lazy import lazy
+from deskfit.model.nodes import Toleration
 from deskfit.model.pods import PodShape
-from deskfit.model.taints import Toleration
 from deskfit.model.workloads import volume_claim_templates
 from deskfit.scheduler import quota
 from deskfit.scheduler.choices import ChoiceResults, Option

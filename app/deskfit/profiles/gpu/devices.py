@@ -1,4 +1,4 @@
-"""What one unit of a GPU resource is on a node with given labels, and whether it meets a profile."""
+"""What one unit of a GPU resource is on a node with given labels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,8 +9,6 @@ from deskfit.profiles.gpu import naming
 from deskfit.profiles.gpu.catalogue import Catalogue
 from deskfit.profiles.gpu.data import GFD, Card, Marks, Scheme
 from deskfit.profiles.gpu.naming import RENAMED, REPLICATED, SLICE_PREFIX, Product, VgpuType, model_key
-from deskfit.profiles.gpu.spec import OFFERS, Gpu
-from deskfit.profiles.hardware import Hardware
 
 PCI_CLASS = "nvidia.com/gpu.mode"
 MIG_CAPABLE = "nvidia.com/mig.capable"
@@ -18,8 +16,6 @@ ENCODERS = "nvidia.com/gpu.engines.encoder"
 SLICE_ATTRIBUTES = (".count", ".replicas", ".sharing-strategy", ".engines.encoder")
 # What a card reports, as a share of its nominal size. Outside this range it is a variant that the catalogue lacks.
 _PLAUSIBLE = (0.88, 1.08)
-# Drivers report less than the nominal size: down to 0.92 of it among known cards. One size down is at most 0.85.
-TOLERANCE = 0.90
 
 
 class Device(NamedTuple):
@@ -198,35 +194,3 @@ def _mode(modes: set[str]) -> str:
         if fraction in modes:
             return fraction if modes.isdisjoint(REPLICATED) else f"shared {fraction}"
     return next((mode for mode in ("mps", "time-slicing", "partitioned") if mode in modes), "exclusive")
-
-
-def objection(gpu: Gpu, device: Device) -> str | None:
-    """None if the device will do; else a phrase that follows a count of nodes."""
-    if device.sharing != gpu.sharing:
-        return f"offer {OFFERS[device.sharing]}, not {OFFERS[gpu.sharing]}"
-    name = device.model or "GPU"
-    if not device.model and (gpu.models or (gpu.graphics and device.graphics is None)):
-        return "have no label that tells the GPU model"
-    if gpu.models and gpu.model_keys.isdisjoint(device.names):
-        return f"have another model ({name})"
-    if gpu.slice and device.slice != gpu.slice:
-        return f"have no {gpu.slice} slices"
-    name = f"{name} {device.slice}".strip()
-    if gpu.floor:
-        if device.memory is None:
-            return "have no label that tells the GPU memory" + (f" ({name})" if device.model else "")
-        if device.memory < gpu.floor * (1 if device.nominal else TOLERANCE):
-            shares = f" / {device.replicas}" if device.replicas != 1 else ""
-            return f"have less than {gpu.min_memory} ({name}, {naming.format_size(device.size or 0)}{shares})"
-    if gpu.graphics and not device.graphics:
-        return f"cannot render ({name})"
-    if gpu.encoder and not device.encoder:
-        return f"have no video encoder ({name})" if device.model else "have no label that tells the GPU model"
-    if gpu.min_driver and device.driver is not None and device.driver < gpu.min_driver:
-        return f"have a driver older than {gpu.min_driver} ({device.driver})"
-    return None
-
-
-def vm_objection(hardware: Hardware, gpu: Gpu, resource: str) -> str | None:
-    """The name of a resource for virtual machines tells the device, whatever a node's labels say."""
-    return objection(gpu, hardware.device((), resource)) if naming.vm_device(resource) else None

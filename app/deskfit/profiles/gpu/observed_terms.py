@@ -9,13 +9,13 @@ from typing import NamedTuple
 from deskfit.model.fields import Labels
 from deskfit.model.selectors import Requirement, Selector, matches
 from deskfit.profiles.gpu import karpenter
-from deskfit.profiles.gpu.devices import number, objection
+from deskfit.profiles.gpu.devices import number
 from deskfit.profiles.gpu.naming import INVENTED
 from deskfit.profiles.gpu.platforms import Platforms
 from deskfit.profiles.gpu.rules import driver_rule, exactly, guards, implies, none_of, one_of, tidy
 from deskfit.profiles.gpu.spec import Gpu
 from deskfit.profiles.gpu.terms import catalogue_terms
-from deskfit.profiles.hardware import Signature
+from deskfit.profiles.hardware import Signature, objection
 
 _MOST_READINGS = 256  # of labels, for the terms of one Pod
 

@@ -1,11 +1,34 @@
-"""Which label schemes a Pod's node affinity is written in."""
+"""Which label schemes a Pod's node affinity is written in.
+
+GKE Autopilot wants one kind of card named by a node selector, and allows only listed keys in node affinity.
+"""
 
 from typing import NamedTuple
 
+from deskfit.fleet.nodes import NodeIndex
+from deskfit.model.selectors import Requirement
 from deskfit.profiles.gpu.data import GFD, Scheme
+from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE, model_key
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.spec import Gpu
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.hardware import Hardware, objection
+
+GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
+_AUTOPILOT_NODE_PREFIX = "gk3-"  # a Standard cluster's nodes begin with gke-
+# The cards that it can add, the cheapest first.
+_AUTOPILOT_OFFERS = (
+    "nvidia-tesla-t4",
+    "nvidia-l4",
+    "nvidia-tesla-a100",
+    "nvidia-rtx-pro-6000",
+    "nvidia-a100-80gb",
+    "nvidia-h100-80gb",
+    "nvidia-h200-141gb",
+    "nvidia-b200",
+)
+AUTOPILOT_UNSHARED = tuple(
+    Requirement(f"cloud.google.com/gke-gpu-{name}", "DoesNotExist") for name in ("sharing-strategy", "partition-size")
+)
 
 
 class Platforms(NamedTuple):
@@ -61,3 +84,26 @@ def _is_shown(scheme: Scheme, keys: set[str]) -> bool:
     )
     beginnings = tuple(filter(None, telling))
     return any(key.startswith(beginnings) for key in keys)
+
+
+def is_autopilot(nodes: NodeIndex) -> bool:
+    first = next(nodes.each(nodes.known), None)
+    return (
+        first is not None
+        and first.name.startswith(_AUTOPILOT_NODE_PREFIX)
+        and "cloud.google.com/gke-nodepool" in first.labels
+    )
+
+
+def autopilot_accelerators(hardware: Hardware, gpu: Gpu) -> list[str]:
+    """The whole cards that will do, the best first."""
+    devices = {
+        value: hardware.read({GKE_ACCELERATOR: value}, DEFAULT_RESOURCE["nvidia"]) for value in _AUTOPILOT_OFFERS
+    }
+    fitting = [
+        value for value in _AUTOPILOT_OFFERS if gpu.vendor == "nvidia" and objection(gpu, devices[value]) is None
+    ]
+    preferred = [
+        value for model in gpu.preferred_models for value in fitting if model_key(model) in devices[value].names
+    ]
+    return list(dict.fromkeys(preferred + fitting))

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from deskfit.model.fields import Labels
 from deskfit.model.selectors import Selector
 from deskfit.profiles.gpu import naming
-from deskfit.profiles.gpu.catalogue import spellings
 from deskfit.profiles.gpu.data import GFD
-from deskfit.profiles.gpu.devices import Device, objection
+from deskfit.profiles.gpu.devices import Device
 from deskfit.profiles.gpu.platforms import Platforms
 from deskfit.profiles.gpu.rules import at_most, none_of, one_of
 from deskfit.profiles.gpu.spec import Gpu
+from deskfit.profiles.gpu.spellings import spellings
 from deskfit.profiles.gpu.terms import guesses
-from deskfit.profiles.hardware import Hardware, Signature
+from deskfit.profiles.hardware import Hardware, Signature, objection
 
 Preference = tuple[int, Selector]
 _Shown = Sequence[tuple[Labels, Device]]

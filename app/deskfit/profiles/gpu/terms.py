@@ -6,15 +6,15 @@ from itertools import product
 
 from deskfit.model.selectors import Requirement, Selector
 from deskfit.profiles.gpu import naming
-from deskfit.profiles.gpu.catalogue import is_label_value, spellings, vgpu_sizes, with_suffixes
 from deskfit.profiles.gpu.data import GFD, Scheme
-from deskfit.profiles.gpu.devices import PCI_CLASS, TOLERANCE, Device, objection
+from deskfit.profiles.gpu.devices import PCI_CLASS, Device
 from deskfit.profiles.gpu.karpenter import before_and_after_discovery, without_invention
 from deskfit.profiles.gpu.naming import REPLICATED, SLICE_PREFIX, model_key
 from deskfit.profiles.gpu.platforms import Platforms
 from deskfit.profiles.gpu.rules import at_least, at_most, driver_rule, guards, none_of, one_of, tidy
 from deskfit.profiles.gpu.spec import Gpu, resource_objection
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.gpu.spellings import is_label_value, spellings, vgpu_sizes, with_suffixes
+from deskfit.profiles.hardware import TOLERANCE, Hardware, objection
 
 # The least that a known MIG slice reports, as a share of the size in its name.
 _SLICE_TOLERANCE = 0.83

@@ -10,9 +10,9 @@ from deskfit.fleet.bits import Bits, Mask, from_mask, union
 from deskfit.fleet.pods import as_column
 from deskfit.model import kinds
 from deskfit.model.device_claims import MOST_DEVICES, MOST_USERS, Alternative, ClaimSpec, ResourceClaim
+from deskfit.model.findings import RuleId
 from deskfit.model.names import HOSTNAME
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.scheduler.devices.cel import Unmodelled
 from deskfit.scheduler.devices.expressions import Field
 from deskfit.scheduler.devices.needs import MOST_CLAIMS, Needs, needs_of, template_of

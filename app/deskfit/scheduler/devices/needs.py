@@ -8,7 +8,7 @@ from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.pods import as_column
 from deskfit.model import kinds
 from deskfit.model.device_claims import MOST_DEVICES, ClaimReference, ClaimSpec, ResourceClaim
-from deskfit.model.kind import AnyKind
+from deskfit.model.kinds import AnyKind
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import PodShape
 from deskfit.scheduler.devices.cel import Unmodelled

@@ -12,8 +12,8 @@ from deskfit.model import kinds
 from deskfit.model.device_claims import Alternative, ResourceClaim
 from deskfit.model.device_slices import PublishedDevice
 from deskfit.model.lazy import lazy
+from deskfit.model.nodes import CORDON
 from deskfit.model.selectors import Requirement
-from deskfit.model.taints import CORDON
 from deskfit.scheduler.devices.cel import DeviceSelector, Match, Unmodelled, compiled, quoted
 from deskfit.scheduler.devices.expressions import Field
 from deskfit.scheduler.devices.needs import staying, stays_reserved

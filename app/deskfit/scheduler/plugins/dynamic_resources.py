@@ -7,8 +7,8 @@ import numpy as np
 from deskfit.fleet.bits import union
 from deskfit.model import kinds
 from deskfit.model.device_claims import MOST_DEVICES, MOST_USERS
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import counted
 from deskfit.scheduler.devices import wording
 from deskfit.scheduler.devices.allocation import DeviceReason, DeviceState, allocate

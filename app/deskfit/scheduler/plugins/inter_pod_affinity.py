@@ -12,8 +12,8 @@ from deskfit.fleet.pod_groups import Charge, free_of_charge
 from deskfit.fleet.pods import as_column
 from deskfit.model.affinity import PodTerm
 from deskfit.model.fields import Labels
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import matches
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (

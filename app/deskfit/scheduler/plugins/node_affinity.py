@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.nodes import NodeIndex
+from deskfit.model.findings import RuleId
 from deskfit.model.nodes import Node
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import NodeTerm, Requirement
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import Blame, CycleState, FilterPlugin, FilterResult, Obstacle, Reason, Rejection

@@ -6,9 +6,9 @@ import numpy as np
 
 from deskfit.fleet.bits import Column
 from deskfit.fleet.pods import as_column
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
 from deskfit.model.resources import Port
-from deskfit.model.rule_ids import RuleId
 from deskfit.scheduler.framework import (
     PASSES,
     Blame,

@@ -8,9 +8,9 @@ import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, from_mask
 from deskfit.fleet.nodes import LARGEST_AMOUNT
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.quantity import format_units
-from deskfit.model.rule_ids import RuleId
+from deskfit.model.resources import format_units
 from deskfit.scheduler.framework import Blame, CycleState, FilterPlugin, FilterResult, Obstacle, Reason, Rejection
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import MOST_NAMED, Scenario

@@ -1,8 +1,8 @@
 """Cordoned nodes."""
 
+from deskfit.model.findings import RuleId
+from deskfit.model.nodes import CORDON, tolerated
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
-from deskfit.model.taints import CORDON, tolerated
 from deskfit.scheduler.framework import PASSES, Blame, CycleState, FilterPlugin, FilterResult, Reason, Rejection
 from deskfit.scheduler.scenario import Scenario
 

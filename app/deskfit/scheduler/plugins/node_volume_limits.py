@@ -10,8 +10,8 @@ from deskfit.fleet.bits import Column, from_mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.pods import as_column
 from deskfit.model import kinds
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (
     PASSES,

@@ -7,9 +7,9 @@ import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, from_mask
 from deskfit.model.affinity import SpreadConstraint
+from deskfit.model.findings import RuleId
+from deskfit.model.nodes import Taint
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
-from deskfit.model.taints import Taint
 from deskfit.model.wording import counted
 from deskfit.scheduler.framework import (
     PASSES,

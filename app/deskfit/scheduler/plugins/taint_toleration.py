@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from deskfit.fleet.bits import Bits
+from deskfit.model.findings import RuleId
+from deskfit.model.nodes import Taint, tolerated
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
-from deskfit.model.taints import Taint, tolerated
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (
     Blame,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from deskfit.fleet.bits import Bits, Column
+from deskfit.model.findings import RuleId
 from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.selectors import NodeTerm, Selector
 from deskfit.model.storage import LEGACY_TOPOLOGY
 from deskfit.model.wording import listed

@@ -11,11 +11,10 @@ import numpy as np
 
 from deskfit.fleet.bits import Column, from_mask
 from deskfit.fleet.pods import as_column
-from deskfit.model.findings import Rollout
+from deskfit.model.findings import Rollout, RuleId
 from deskfit.model.names import HOSTNAME
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import PASSES, Blame, CycleState, FilterPlugin, FilterResult, Reason, Rejection
 from deskfit.scheduler.scenario import Scenario

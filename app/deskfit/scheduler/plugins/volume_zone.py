@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
-from deskfit.model.rule_ids import RuleId
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (
     PASSES,

@@ -1,1 +1,0 @@
-"""The formats of `check`. Each module has `write(report, out)`."""
