@@ -149,7 +149,7 @@ def test_copies_of_a_node_come_with_its_daemon_pods_and_without_its_desktops():
     assert before.capacity("ultra").results[0].free == 2
 
 
-def test_a_pools_new_nodes_go_to_its_emptiest_zone_and_take_describe_pending():
+def test_a_pools_new_nodes_go_to_its_emptiest_zone_and_take_pending_desktops():
     waiting = running(FLEET, "late", "ultra", None, zone="b")
     plan = cluster(*FLEET, POOL, *waiting).plan(add={"big": 3})
     assert [(one.outcome, one.likely_node) for one in plan.pending] == [("moves", "big-new-1")]

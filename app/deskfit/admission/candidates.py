@@ -12,7 +12,7 @@ from deskfit.admission.trial import is_sibling, may_have_a_seat, repelling_keys,
 from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.autoscaler.scale_up import Growth
 from deskfit.context import Context
-from deskfit.fleet.bits import Bits, Column, from_mask, union
+from deskfit.fleet.bits import Bits, from_mask, union
 from deskfit.model.fields import Json
 from deskfit.model.lazy import lazy
 from deskfit.profiles.choices import Choice
@@ -164,9 +164,9 @@ class GpuCandidate:
         return self.within_quota is not Seat.NONE and bool(at_best.feasible)
 
     @lazy
-    def all_seats(self) -> Column:
-        """On each node, for this very Pod, whether taken or not."""
-        return FilterResults(replace(self._scenario, others_leave=True), self.filtered.pod).problems()[0].room
+    def emptied(self) -> FilterResults:
+        """The filters' results once the other pods have left."""
+        return FilterResults(replace(self._scenario, others_leave=True), self.filtered.pod)
 
     @property
     def ahead(self) -> list[QueuedPod]:

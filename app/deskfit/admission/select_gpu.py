@@ -13,7 +13,6 @@ from deskfit.admission.queue import SchedulingQueue
 from deskfit.apiserver.preparation import Prepared
 from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.context import Context
-from deskfit.fleet.bits import Column
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_str
 from deskfit.model.findings import Finding, RuleId, Severity
@@ -23,7 +22,9 @@ from deskfit.model.pods import DEFAULT_SCHEDULER
 from deskfit.model.wording import counted
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
+from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.problem import UNLIMITED
 
 _NO_HOLDS = AssumedSnapshot()
 _MOST_OWN = 256
@@ -62,7 +63,7 @@ def choose(
     if context.blind or not (always or has_choices(context, profile)):
         return Chosen(injector.inject(pod, profile, namespace), Seat.UNKNOWN)
     gone = (*without, *_predecessors(context.fleet, pod, namespace))
-    scenario = Scenario(context.fleet, gone, context.settings.passing_taints, budget=context.budget)
+    scenario = Scenario.of(context, gone)
     contenders = SchedulingQueue(context, scenario, AssumedPods() if ledger is None else ledger, standing)
     try:
         return _choose(NewPod(context, pod, profile, namespace, scenario, contenders))
@@ -145,16 +146,13 @@ def _refusal(applicant: NewPod, prospects: list[GpuCandidate]) -> Finding | None
 
 
 def _total(prospects: list[GpuCandidate]) -> int:
-    """Two tiers can name the same resource on a node."""
-    by_resource: dict[str | int, Column] = {}
-    for prospect in prospects:
-        resource = prospect.choice.resource or prospect.choice.tier
-        by_resource[resource] = np.maximum(by_resource.get(resource, 0), prospect.all_seats)
-    return sum(int(seats.sum()) for seats in by_resource.values())
+    """Counts the seats for this Pod over all its choices, taken or not."""
+    emptied = [FilteredChoice(one.choice.resource, one.emptied) for one in prospects]
+    return int(np.sum(ChoiceResults(emptied, {}, UNLIMITED).numbers.room_by_choice()))
 
 
 def _numbers(applicant: NewPod, prospect: GpuCandidate) -> str:
-    total, idle = int(prospect.all_seats.sum()), int(prospect.problem.room.sum())
+    total, idle = int(prospect.emptied.problems()[0].room.sum()), int(prospect.problem.room.sum())
     name = applicant.context.injector.describe(applicant.profile, prospect.choice)
     line = f"{name}: {counted(total, 'seat')}, "
     if not idle:

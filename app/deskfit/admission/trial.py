@@ -18,9 +18,10 @@ from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import PodShape
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import PASSES
-from deskfit.scheduler.plugins.node_resources_fit import demands, replicas_per_node
+from deskfit.scheduler.plugins.node_resources_fit import demands
 from deskfit.scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.choices import fitting
 from deskfit.solver.problem import UNLIMITED, Problem, totals
 
 # Claimed devices are not among a node's resources. Each pod with a claim is taken to use one seat's worth of them.
@@ -143,7 +144,7 @@ class _Nodes:
     def room(self, needs: dict[str, int]) -> Column:
         for name in needs.keys() - self._free.keys():
             self._free[name] = self._nodes.allocatable.get(name, 0) - self._scenario.used(name)
-        return replicas_per_node(self._free, needs)
+        return fitting(self._free, needs)
 
     def enough_to_fill(self, needs: dict[str, int]) -> Column:
         """How many pods with these needs leave this one no room."""

@@ -16,10 +16,14 @@ from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.patches import set_at
 from deskfit.model.pods import PodShape, parse_pod
 from deskfit.model.wording import listed, nearest
-from deskfit.model.workloads import Workload, volume_claim_templates
+from deskfit.model.workloads import Workload, parse_workload, volume_claim_templates
 from deskfit.profiles.choices import NO_GPU, Choice
 from deskfit.profiles.claims import expecting_templates
 from deskfit.profiles.schema import DesktopProfile
+from deskfit.solver.budget import StepBudget
+
+# No namespace can have this name, so no namespace's policies or pods apply.
+NO_NAMESPACE = "-"
 
 
 class Prepared(NamedTuple):
@@ -150,3 +154,29 @@ def unknown_profile(workload: Workload, name: str, known: Collection[str]) -> Fi
     fixes = (Fix(f"use profile {better}", [set_at(workload.manifest, path, better)]),) if better else ()
     details = (f"the known profiles are {listed(known, 10)}" if known else "no profile is known",)
     return Finding(RuleId.UNKNOWN_PROFILE, Severity.ERROR, path, f"there is no profile {name!r}", details, fixes)
+
+
+def probe_desktop(context: Context, profile: DesktopProfile, namespace: str | None) -> tuple[Context, Workload]:
+    """Returns a bare Pod that carries just a profile's label, and the context to judge it in.
+
+    With no namespace it stands in an empty one that may use the profile.
+    """
+    if namespace is None:
+        profile = replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))
+    manifest = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "deskfit-probe", "labels": {PROFILE_LABEL: profile.name}},
+        "spec": {"containers": [{"name": "desktop"}]},
+    }
+    context = replace(context, profiles={profile.name: profile}, budget=StepBudget())
+    return context, parse_workload(manifest, namespace or NO_NAMESPACE)
+
+
+def as_separate_desktop(pod: PodShape, profile: DesktopProfile) -> PodShape:
+    """Lets a probe desktop stand for many bare Pods, each of which is an HA group of its own."""
+    if profile.spec.ha.group_by == "profile":
+        return pod
+    # A spread that counts nothing still needs its label on the node.
+    spreads = tuple(rule._replace(selector=None) for rule in pod.spreads)
+    return replace(pod, anti_affinity=(), preferred_anti_affinity=(), spreads=spreads)

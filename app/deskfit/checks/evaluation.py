@@ -58,7 +58,7 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
 def screen(context: Context, workload: Workload, revision: str | None = None) -> Evaluation:
     """The pods that a workload gets, and what refuses them or is not modelled. Nothing is counted."""
     prepared = prepare(context, workload, revision)
-    scenario = Scenario(context.fleet, passing_taints=context.settings.passing_taints, budget=context.budget)
+    scenario = Scenario.of(context)
     return _before_counting(context, prepared, None if prepared.refused else ReplicaFit(scenario, prepared.resolved))
 
 
@@ -69,7 +69,7 @@ def _evaluate(
     prepared = prepare(context, workload, transition.revision)
     fit = None
     if context.blind is None and not prepared.refused:
-        scenario = Scenario(context.fleet, own.slots, context.settings.passing_taints, budget=context.budget)
+        scenario = Scenario.of(context, own.slots)
         fit = ReplicaFit(scenario, prepared.resolved, transition)
     result = _before_counting(context, prepared, fit)
     if fit is None or not result.counted:

@@ -155,5 +155,4 @@ def _loses_seats(then: Context, now: Context, profile: DesktopProfile) -> Iterat
 
 def _seats(context: Context, name: str) -> int:
     """Before HA, which binds each namespace by itself. Nodes that are cordoned for now count."""
-    seating = ProfileSeats(context, name)
-    return int(seating.emptied(replace(seating.scenario, nodes_recover=True)).room.sum())
+    return int(ProfileSeats(context, name).emptied(nodes_recover=True).room.sum())

@@ -1,34 +1,29 @@
 """How many desktops of a profile the fleet holds. A seat is room for one bare Pod that carries just the label."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from deskfit.apiserver.preparation import NO_NAMESPACE, as_separate_desktop, probe_desktop
 from deskfit.checks.evaluation import evaluate
 from deskfit.context import Context
 from deskfit.fleet.bits import Column
 from deskfit.model.findings import RuleId, Severity
-from deskfit.model.lazy import lazy
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pods import PodShape
 from deskfit.model.selectors import Requirement
-from deskfit.model.workloads import parse_workload
 from deskfit.profiles.choices import Choice
-from deskfit.profiles.schema import DesktopProfile
 from deskfit.scheduler import quota
-from deskfit.scheduler.devices.claimed import ClaimedDevices
+from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.filtering import FilterResults
-from deskfit.scheduler.plugins.node_resources_fit import demands, replicas_per_node
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.budget import StepBudget
+from deskfit.solver.choices import Charges, Choices
 from deskfit.solver.counting import count
-from deskfit.solver.problem import UNLIMITED, AntiAffinity, Problem, Spread
-
-# No namespace can have this name, so no namespace's policies or pods apply.
-_NOWHERE = "-"
+from deskfit.solver.problem import UNLIMITED, Problem
 
 
 class ChoicePod(NamedTuple):
@@ -39,25 +34,49 @@ class ChoicePod(NamedTuple):
     allowances: list[quota.Allowance]
 
 
-@dataclass(frozen=True)
 class Seats:
-    """One problem for each choice, with the room that the choices before it leave."""
+    """A profile's seats in one scenario."""
 
-    problems: tuple[Problem, ...]
+    def __init__(self, scenario: Scenario, kinds: Sequence[ChoicePod], *, refused: bool) -> None:
+        self.results = [FilterResults(scenario, kind.pod) for kind in kinds]
+        self.anti_affinity, self.spreads = self.results[0].anti_affinity, self.results[0].spreads
+        self._kinds, self._refused = kinds, refused
+        self.room_by_choice = [room * (not refused) for room in self._choices(len(kinds), {}).room_by_choice()]
+        self.room: Column = np.sum(self.room_by_choice, axis=0)  # on each node, before HA and quotas
 
-    @lazy
-    def room(self) -> Column:
-        """On each node, before HA and quotas."""
-        room: Column = np.sum([problem.room for problem in self.problems], axis=0)
-        return room
+    def _choices(self, number: int, quotas: Charges) -> Choices:
+        each = [
+            FilteredChoice(kind.choice.resource, filtered, quota.charges(kind.allowances) if quotas else {})
+            for kind, filtered in zip(self._kinds[:number], self.results, strict=False)
+        ]
+        return ChoiceResults(each, quotas, UNLIMITED).numbers
 
-    @property
-    def anti_affinity(self) -> tuple[AntiAffinity, ...]:
-        return self.problems[0].anti_affinity
+    def count(self, allowed: Callable[[quota.Allowance], int] | None, choices: int | None = None) -> int:
+        """Counts the seats of the first choices that are certain in any order. `allowed` is what a quota has left."""
+        quotas: Charges = (
+            {one.entry: allowed(one) for kind in self._kinds for one in kind.allowances} if allowed else {}
+        )
+        numbers = self._choices(choices or len(self._kinds), quotas)
+        return 0 if self._refused else numbers.at_least(UNLIMITED, _certain)
 
-    @property
-    def spreads(self) -> tuple[Spread, ...]:
-        return self.problems[0].spreads
+    def by_choice(self, allowed: Callable[[quota.Allowance], int]) -> list[int]:
+        """Splits the count into what each choice adds to those before it."""
+        so_far = [self.count(allowed, number) for number in range(len(self._kinds), 0, -1)]
+        return [later - earlier for earlier, later in pairwise([0, *reversed(list(accumulate(so_far, min)))])]
+
+
+def left_now(entry: quota.Allowance) -> int:
+    return entry.hard - entry.others
+
+
+def left_if_emptied(entry: quota.Allowance) -> int:
+    return entry.hard
+
+
+def _certain(problem: Problem) -> int:
+    # Desktops that are taken to have left must not raise a spread's minimum.
+    problem = problem._replace(spreads=tuple(rule.without_lift() for rule in problem.spreads))
+    return count(problem, min(int(problem.room.sum()), UNLIMITED - 1), StepBudget()).at_least
 
 
 class ProfileSeats:
@@ -65,99 +84,35 @@ class ProfileSeats:
 
     def __init__(self, context: Context, name: str, namespace: str | None = None) -> None:
         self.profile = context.profiles[name]
-        self.scenario = Scenario(context.fleet, passing_taints=context.settings.passing_taints)
-        profile = self.profile if namespace else _for_any_namespace(self.profile)
-        context = replace(context, profiles={name: profile}, blind=None, budget=StepBudget())
-        manifest = {
-            "kind": "Pod",
-            "metadata": {"name": "deskfit-seat", "labels": {PROFILE_LABEL: name}},
-            "spec": {"containers": [{"name": "desktop"}]},
-        }
-        workload = parse_workload(manifest, namespace or _NOWHERE)
-        result = evaluate(context, workload)
-        self.check, self.findings = result.check, result.findings
+        context, probe = probe_desktop(replace(context, blind=None), self.profile, namespace)
+        self.scenario = Scenario.of(context.with_new_budget())
+        result = evaluate(context, probe)
+        self.findings, resolved = result.findings, result.check.resolved
         # Why no such Pod could even be created.
         self.refusals = [
             one for one in self.findings if one.severity is Severity.ERROR or one.rule == RuleId.POD_REFUSED
         ]
         self.kinds = [
             ChoicePod(choice, self._as_a_seat(pod), quota.allowances(self.scenario, pod, pod.spec))
-            for choice, pod in self.check.resolved.choices
+            for choice, pod in resolved.choices
         ]
         self.pod = self.kinds[0].pod
         # A `near` rule that looks into the pod's own namespace was left out.
-        self.needs_namespace = self.pod.affinity != self.check.resolved.pod.affinity
+        self.needs_namespace = self.pod.affinity != resolved.pod.affinity
 
     def _as_a_seat(self, pod: PodShape) -> PodShape:
-        if self.profile.spec.ha.group_by != "profile":
-            # Each bare Pod is a group of its own. A spread that counts nothing still needs its label on the node.
-            pod = replace(pod, anti_affinity=(), spreads=tuple(rule._replace(selector=None) for rule in pod.spreads))
-        return replace(pod, affinity=tuple(term for term in pod.affinity if term.namespaces != (_NOWHERE,)))
+        affinity = tuple(term for term in pod.affinity if term.namespaces != (NO_NAMESPACE,))
+        return replace(as_separate_desktop(pod, self.profile), affinity=affinity)
 
-    def problem(self, scenario: Scenario) -> Seats:
-        """Choices that meet on a node share its processors and memory, and two tiers can name the same devices."""
-        taken: dict[str, Column] = {}
-        claimed = ClaimedDevices()
-        problems = []
-        for kind in self.kinds:
-            filtered = FilterResults(scenario, kind.pod)
-            problem = filtered.surely(filtered.problems()[0])
-            room = problem.room * (not self.refusals)
-            if taken:
-                left = {name: free - taken.get(name, 0) for name, free in filtered.free.items()}
-                room = np.minimum(room, replicas_per_node(left, kind.pod.requests))
-            room = claimed.seats_left(filtered, room)
-            for name, amount in demands(kind.pod.requests).items():
-                taken[name] = taken.get(name, 0) + room * amount
-            # Desktops that are taken to have left must not raise a spread's minimum.
-            spreads = tuple(rule._replace(lift=np.zeros_like(rule.lift)) for rule in problem.spreads)
-            problems.append(problem._replace(room=room, spreads=spreads))
-        return Seats(tuple(problems))
+    def now(self, **assumptions: Any) -> Seats:
+        """Returns the seats that are free, with any further assumptions that a Scenario takes."""
+        return Seats(replace(self.scenario, **assumptions), self.kinds, refused=bool(self.refusals))
 
-    def emptied(self, scenario: Scenario, staying: Collection[int] = ()) -> Seats:
-        return self.problem(replace(scenario, others_leave=True, staying=staying))
-
-    def free(self, seats: Seats, *, returned: int = 0) -> int:
-        """`returned` desktops give their share of the quotas back."""
-        return sum(self.free_by_choice(seats, returned))
-
-    def total(self, emptied: Seats) -> int:
-        return sum(self.total_by_choice(emptied))
-
-    def free_by_choice(self, seats: Seats, returned: int = 0) -> Iterator[int]:
-        return self._by_choice(seats, lambda entry: max(0, entry.hard - entry.others) + returned * entry.each)
-
-    def total_by_choice(self, emptied: Seats) -> Iterator[int]:
-        return self._by_choice(emptied, lambda entry: entry.hard)
-
-    def before_quotas(self, seats: Seats) -> int:
-        return sum(self._by_choice(seats, lambda entry: UNLIMITED * entry.each))
-
-    def _by_choice(self, seats: Seats, allowed: Callable[[quota.Allowance], int]) -> Iterator[int]:
-        """The seats that each choice adds to those before it, with `allowed` of each quota's entry to use."""
-        spent: Counter[tuple[str, str]] = Counter()
-        room_so_far, so_far = np.zeros_like(seats.room), 0
-        for kind, problem in zip(self.kinds, seats.problems, strict=True):
-            admitted = [(allowed(entry) - spent[entry.quota, entry.key]) // entry.each for entry in kind.allowances]
-            number = max(0, min([seats_in(problem), *admitted]))
-            if number and problem.anti_affinity:
-                # A domain takes one desktop, whatever its GPU.
-                room_so_far = room_so_far + problem.room
-                number = min(number, seats_in(Problem(room_so_far, problem.anti_affinity)) - so_far)
-            spent.update({(entry.quota, entry.key): number * entry.each for entry in kind.allowances})
-            so_far += number
-            yield number
+    def emptied(self, **assumptions: Any) -> Seats:
+        """Returns the seats that there would be if the other pods left."""
+        return self.now(others_leave=True, **assumptions)
 
     @property
     def desktops(self) -> Column:
         """The pods that carry the profile's label, in every namespace."""
         return self.scenario.fleet.pods.selected((Requirement(PROFILE_LABEL, "In", (self.profile.name,)),), None)
-
-
-def seats_in(problem: Problem) -> int:
-    """Those that are certain, whatever the scheduler chooses."""
-    return count(problem, min(int(problem.room.sum()), UNLIMITED - 1), StepBudget()).at_least
-
-
-def _for_any_namespace(profile: DesktopProfile) -> DesktopProfile:
-    return replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
-from deskfit.checks.seats import ProfileSeats
+from deskfit.checks.seats import ProfileSeats, left_now
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
 from deskfit.fleet.fleet import Fleet
@@ -206,7 +206,7 @@ def _answer(context: Context, lines: list[_Line], state: Disruption, draw: Draw)
 
 def _free(context: Context, profile: str) -> int:
     seating = ProfileSeats(context, profile)
-    return seating.free(seating.problem(seating.scenario))
+    return seating.now().count(left_now)
 
 
 def _in_waves(

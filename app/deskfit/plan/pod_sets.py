@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from deskfit.apiserver.plugins import other_variants
-from deskfit.apiserver.preparation import scheduler_sees
+from deskfit.apiserver.preparation import as_separate_desktop, probe_desktop, scheduler_sees
 from deskfit.checks.evaluation import screen
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits
@@ -52,26 +52,12 @@ class PodSet:
 
 
 def wanted_desktops(context: Context, name: str, count: int, namespace: str | None) -> PodSet:
-    """Bare Pods that carry just the label. With no namespace they are in `default`, as if it could use the profile."""
+    """Returns bare Pods of a profile. With no namespace they are in `default`, as if it could use the profile."""
     profile = context.profiles[name]
-    if namespace is None:
-        anywhere = replace(profile, spec=profile.spec.model_copy(update={"namespace_selector": None}))
-        context = replace(context, profiles={name: anywhere})
-    manifest = {
-        "kind": "Pod",
-        "metadata": {"name": "deskfit-plan", "labels": {PROFILE_LABEL: name}},
-        "spec": {"containers": [{"name": "desktop"}]},
-    }
-    arrival = replace(_arrival(context, parse_workload(manifest, namespace or "default")), count=count)
-    if profile.spec.ha.group_by == "profile":
-        return arrival
-    return replace(arrival, variants=tuple(one._replace(pod=_ungrouped(one.pod)) for one in arrival.variants))
-
-
-def _ungrouped(pod: PodShape) -> PodShape:
-    """Each desktop is a group of its own. A spread that counts nothing still needs its label on the node."""
-    spreads = tuple(rule._replace(selector=None) for rule in pod.spreads)
-    return replace(pod, anti_affinity=(), preferred_anti_affinity=(), spreads=spreads)
+    context, probe = probe_desktop(context, profile, namespace)
+    desktop = _arrival(context, replace(probe, namespace=namespace or "default"))
+    variants = tuple(TierPod(as_separate_desktop(pod, profile), tier) for pod, tier in desktop.variants)
+    return replace(desktop, count=count, variants=variants)
 
 
 class AppliedWorkload(NamedTuple):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from deskfit.scheduler.plugins.node_affinity import breaks_scoring
 from deskfit.scheduler.plugins.node_resources_fit import NodeResourcesFit, demands
 from deskfit.scheduler.plugins.pod_topology_spread import SpreadReason
 from deskfit.scheduler.plugins.volume_binding import VolumeBinding
+from deskfit.scheduler.quota import QuotaEntry
 from deskfit.scheduler.scenario import Scenario
 from deskfit.scheduler.scores import WEIGHTS, scores
 from deskfit.scheduler.volume_indexes import NO_POOLS, storage_pools
@@ -29,12 +29,6 @@ from deskfit.scheduler.volumes import Provisioning, VolumeConstraints
 from deskfit.solver.budget import StepBudget, TooMuchWork
 from deskfit.solver.joint_problem import PER_NODE, JointProblem, Link, Option, PodClass, PodGroup, Share
 from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Spread
-
-
-class QuotaEntry(NamedTuple):
-    namespace: str
-    quota: str
-    key: str
 
 
 class ProblemBuilder:

@@ -9,11 +9,11 @@ from deskfit.model.policies import quota_resource
 from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed, saying
 from deskfit.plan.pod_sets import PodSet
-from deskfit.plan.problem_builder import QuotaEntry
 from deskfit.plan.results import Competition
 from deskfit.plan.solution import Solution
 from deskfit.profiles.hardware import Hardware
 from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.quota import QuotaEntry
 from deskfit.scheduler.volumes import volume_constraints
 from deskfit.solver.budget import StepBudget
 from deskfit.solver.joint_problem import PER_NODE, PodGroup

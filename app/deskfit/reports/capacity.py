@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.checks.seats import ProfileSeats, Seats
+from deskfit.checks.seats import ProfileSeats, Seats, left_if_emptied, left_now
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, from_mask, slots, union
 from deskfit.model.fields import Json
@@ -22,9 +22,9 @@ from deskfit.profiles.gpu.naming import format_size
 from deskfit.reports.attempt import obstacles
 from deskfit.reports.losses import Loss, Losses, Strandings, ZoneLoss
 from deskfit.reports.status import count_desktops
-from deskfit.scheduler.devices.claimed import claimed_models
-from deskfit.scheduler.devices.wording import per_class
+from deskfit.scheduler.devices.wording import claimed_models, per_class
 from deskfit.scheduler.filtering import FilterResults, first_refusals
+from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 
 _MOST_REASONS = 4
 
@@ -105,8 +105,8 @@ def count_seats(
     context: Context, survey: NodeSurvey, name: str, namespace: str | None = None, *, losses: bool = True
 ) -> Capacity:
     seating = ProfileSeats(context, name, namespace)
-    now, emptied = seating.problem(seating.scenario), seating.emptied(seating.scenario)
-    free, desktops, why_not = seating.free(now), count_desktops(seating), _why_not(context, seating, now)
+    now, emptied = seating.now(), seating.emptied()
+    free, desktops, why_not = now.count(left_now), count_desktops(seating), _why_not(context, seating, now)
     choices = tuple(_choices(context, seating, now, emptied))
     shown = next((kind.pod for kind, seats in zip(seating.kinds, choices, strict=True) if seats.total), seating.pod)
     failures = Losses(seating, now, emptied, survey.strandings) if losses else None
@@ -121,7 +121,7 @@ def count_seats(
         pending=desktops.pending,
         fallback=desktops.fallback,
         # Desktops that are unevenly spread can leave more seats than an even start would.
-        total=max(seating.total(emptied), free),
+        total=max(emptied.count(left_if_emptied), free),
         free=free,
         choices=choices,
         zones=_shares(in_zones),
@@ -143,7 +143,7 @@ def _requests(pod: PodShape, context: Context) -> dict[str, str]:
 
 
 def _choices(context: Context, seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[ChoiceSeats]:
-    counts = zip(seating.kinds, seating.total_by_choice(emptied), seating.free_by_choice(now), strict=True)
+    counts = zip(seating.kinds, emptied.by_choice(left_if_emptied), now.by_choice(left_now), strict=True)
     for kind, total, free in counts:
         yield ChoiceSeats(*kind.choice, context.injector.describe(seating.profile, kind.choice), max(total, free), free)
 
@@ -161,10 +161,12 @@ def _rows(total: Column, free: Column) -> Iterator[tuple[int, int, int]]:
 def _by_model(
     survey: NodeSurvey, seating: ProfileSeats, now: Seats, emptied: Seats
 ) -> Iterator[tuple[int, str | None, int, int]]:
-    for kind, whole, left in zip(seating.kinds, emptied.problems, now.problems, strict=True):
+    for kind, filtered, whole, left in zip(
+        seating.kinds, now.results, emptied.room_by_choice, now.room_by_choice, strict=True
+    ):
         resource = kind.choice.resource
-        claimed = claimed_models(FilterResults(seating.scenario, kind.pod)) if kind.pod.device_claims else {}
-        for slot, total, free in _rows(whole.room, left.room) if resource or claimed else ():
+        claimed = claimed_models(state.view, state.needs) if (state := filtered.state(DynamicResources)) else {}
+        for slot, total, free in _rows(whole, left) if resource or claimed else ():
             names = (model_name(one) for one in survey.devices[slot] if one.resource == resource)
             yield slot, claimed.get(slot) or next(names, "") or None, total, free
 
@@ -215,12 +217,11 @@ def _notes(seating: ProfileSeats, now: Seats, emptied: Seats, why_not: tuple[tup
         reasons = [saying(bits.bit_count(), predicate) for predicate, bits in why_not]
         yield f"no node has a seat: {', '.join(reasons[:_MOST_REASONS])}{', ...' * (len(reasons) > _MOST_REASONS)}"
     yield from _ha_notes(seating, now, emptied)
-    if (free := seating.free(now)) < seating.before_quotas(now):
+    if (free := now.count(left_now)) < now.count(None):
         yield f"quota {listed(_tightest_quotas(seating))} admits {free} more"
     if seating.needs_namespace:
         yield "a near rule looks in the desktop's own namespace, and is left out until one is named"
-    each = (FilterResults(seating.scenario, kind.pod) for kind in seating.kinds)
-    if resting := union(filtered.attracted & ~filtered.tainted & filtered.unavailable for filtered in each):
+    if resting := union(filtered.attracted & ~filtered.tainted & filtered.unavailable for filtered in now.results):
         yield f"left out while cordoned or under a passing taint: {counted(resting.bit_count(), 'node')}"
 
 
@@ -234,7 +235,7 @@ def _tightest_quotas(seating: ProfileSeats) -> set[str]:
 
 def _ha_notes(seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[str]:
     room, ha, bound = int(now.room.sum()), seating.profile.spec.ha, bool(now.anti_affinity or now.spreads)
-    if (placed := seating.before_quotas(now)) < room:
+    if (placed := now.count(None)) < room:
         rule = f"HA over {ha.key}" if bound else "a near rule"
         yield f"the nodes have room for {room} more, but {rule} holds a namespace to {placed}"
     elif not room and bound and emptied.room.any():

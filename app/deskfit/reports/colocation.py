@@ -120,7 +120,7 @@ def _broken(key: str, crowded: dict[str, list[PodInfo]]) -> tuple[Finding, list[
 
 def _seated(context: Context, name: str) -> Mask:
     seating = ProfileSeats(context, name)
-    return seating.emptied(seating.scenario).room > 0
+    return seating.emptied().room > 0
 
 
 def _allowed(context: Context, pod: PodShape) -> Mask:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
+from deskfit.apiserver.preparation import probe_desktop
 from deskfit.checks.judging import judge
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
@@ -123,13 +124,8 @@ class _Trial:
             profile = parse_profile(manifest)
         except InvalidObject as problem:
             return f"a profile cannot say it: {problem}"
-        desktop = {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": _TRIAL, "namespace": _TRIAL, "labels": {PROFILE_LABEL: _TRIAL}},
-            "spec": {"containers": [{"name": "desktop"}]},
-        }
-        judgement = judge(replace(self._context.with_new_budget(), profiles={_TRIAL: profile}), desktop, _TRIAL)
+        context, probe = probe_desktop(self._context, profile, None)
+        judgement = judge(context, probe.manifest, probe.namespace)
         findings = (*self._context.injector.check(profile), *judgement.findings)
         error = next((finding for finding in findings if finding.severity is Severity.ERROR), None)
         if error is None:

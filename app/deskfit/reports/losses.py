@@ -1,13 +1,12 @@
 """What is left of a profile's seats when a node or a zone is gone, and who is stranded by that."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.checks.seats import ProfileSeats, Seats
+from deskfit.checks.seats import ProfileSeats, Seats, left_if_emptied, left_now
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column
 from deskfit.fleet.fleet import Fleet
@@ -173,17 +172,20 @@ class Losses:
         return [row for row in np.argsort(-lacking, kind="stable")[:_MOST_WITH_VOLUMES].tolist() if lacking[row]]
 
     def _worst(self, candidates: dict[str, Bits]) -> Loss | None:
-        seating, outcomes = self._seating, []
-        for name, lost in candidates.items():
-            scenario, there = replace(seating.scenario, lost=lost), self._nodes.mask(lost)
-            free = seating.free(seating.problem(scenario), returned=int(self._charged[there].sum()))
-            displaced = int(self._running[there].sum())
-            stranded = self._strandings.after_losing(lost).shortfall(seating.profile.name) if displaced else 0
-            outcomes.append((Loss(name, 0, free, displaced, stranded), scenario))
-        if not outcomes:
+        losses = [self._free_after(name, lost) for name, lost in candidates.items()]
+        if not losses:
             return None
-        loss, scenario = min(outcomes, key=lambda one: (-one[0].stranded, one[0].free - one[0].displaced))
-        return loss._replace(total=max(seating.total(seating.emptied(scenario)), loss.free))
+        worst = min(losses, key=lambda loss: (-loss.stranded, loss.free - loss.displaced))
+        total = self._seating.emptied(lost=candidates[worst.name]).count(left_if_emptied)
+        return worst._replace(total=max(total, worst.free))
+
+    def _free_after(self, name: str, lost: Bits) -> Loss:
+        """Works out a loss, but for its total. The desktops on the lost nodes give their share of the quotas back."""
+        there = self._nodes.mask(lost)
+        returned, displaced = int(self._charged[there].sum()), int(self._running[there].sum())
+        free = self._seating.now(lost=lost).count(lambda entry: max(0, left_now(entry)) + returned * entry.each)
+        stranded = self._strandings.after_losing(lost).shortfall(self._seating.profile.name) if displaced else 0
+        return Loss(name, 0, free, displaced, stranded)
 
 
 def _reached_by_volumes(fleet: Fleet, pod: PodInfo) -> Bits:

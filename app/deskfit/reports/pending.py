@@ -57,7 +57,7 @@ def stranded_desktops(context: Context) -> list[PodInfo]:
 def _as_it_is(context: Context, pod: PodInfo) -> FilterResults | None:
     if pod.waiting is None or (manifest := pod.waiting.manifest) is None:
         return None
-    scenario = Scenario(context.fleet, passing_taints=context.settings.passing_taints, budget=context.budget)
+    scenario = Scenario.of(context)
     try:
         return FilterResults(scenario, scheduler_sees(context, manifest, pod.namespace))
     except InvalidObject:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.checks.seats import ProfileSeats
+from deskfit.checks.seats import ProfileSeats, left_if_emptied, left_now
 from deskfit.context import Context
 from deskfit.model.fields import Json
 from deskfit.model.names import ZONE
@@ -70,11 +70,11 @@ class SeatFigures:
 
 def profile_figures(context: Context, name: str) -> SeatFigures:
     seating = ProfileSeats(context, name)
-    now, emptied = seating.problem(seating.scenario), seating.emptied(seating.scenario)
-    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(seating), seating.free(now)
+    now, emptied = seating.now(), seating.emptied()
+    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(seating), now.count(left_now)
     in_zones = (totals(zones.codes, seats.room, len(zones.names)).tolist() for seats in (emptied, now))
     return SeatFigures(
-        total=max(seating.total(emptied), free),
+        total=max(emptied.count(left_if_emptied), free),
         free=free,
         pods=desktops.pods,
         pending=desktops.pending,

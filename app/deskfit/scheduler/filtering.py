@@ -86,9 +86,9 @@ class FilterResults(CycleState):
         """The nodes that take a replica, but for the constraints between the replicas."""
         return self.scenario.nodes & ~self.rejected(Blame.NODE_RULES, Blame.OTHER_PODS)
 
-    def problems(self, among: Bits = -1) -> list[Problem]:
+    def problems(self) -> list[Problem]:
         """One for each way in which pod affinity can be met; with nothing relaxed there is exactly one."""
-        passing, mask = among & self.feasible, self.scenario.fleet.nodes.mask
+        passing, mask = self.feasible, self.scenario.fleet.nodes.mask
         return [
             Problem(self.room * mask(passing & nodes), self.anti_affinity, self.spreads, self._self_affinity + together)
             for nodes, together in self.alternatives

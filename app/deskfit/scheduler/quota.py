@@ -1,6 +1,6 @@
 """How many pods the namespace's ResourceQuotas admit. They count the pod as injected, GPU included."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from deskfit.model.fields import Json
@@ -20,9 +20,16 @@ _STORAGE, _CLAIMS = "requests.storage", "persistentvolumeclaims"
 _OF_CLASS = ".storageclass.storage.k8s.io/"
 
 
+class QuotaEntry(NamedTuple):
+    namespace: str
+    quota: str
+    key: str
+
+
 class Allowance(NamedTuple):
     """One entry of one quota. Amounts are in the scheduler's units."""
 
+    namespace: str
     quota: str
     key: str
     hard: int
@@ -33,6 +40,10 @@ class Allowance(NamedTuple):
     granted: int = 0
     held: int = 0
     once: bool = False  # `each` is a claim that all replicas share
+
+    @property
+    def entry(self) -> QuotaEntry:
+        return QuotaEntry(self.namespace, self.quota, self.key)
 
     @property
     def now(self) -> int:
@@ -51,7 +62,7 @@ class Allowance(NamedTuple):
 
     def without(self, pods: Iterable[PodInfo]) -> "Allowance":
         """Once these other pods have left."""
-        return self._replace(others=max(0, self.others - _used(self.key, pods)))
+        return self._replace(others=max(0, self.others - total_charge(self.key, pods)))
 
 
 def charge(key: str, requests: dict[str, int], limits: dict[str, int]) -> int:
@@ -97,19 +108,15 @@ def allowances(scenario: Scenario, pod: PodShape, spec: Json) -> list[Allowance]
         for key, hard in quota.hard.items():
             if pod.device_claims and not quota.scopes and is_claim_key(key):
                 if amounts := claim_usage(scenario, pod, key, (quota.used or {}).get(key)):
-                    found.append(Allowance(name, key, hard, *amounts))
+                    found.append(Allowance(pod.namespace, name, key, hard, *amounts))
             elif each := charge(key, pod.requests, pod.limits):
-                own = _used(key, pods.each(scenario.without))
+                own = total_charge(key, pods.each(scenario.without))
                 if quota.used is not None and key in quota.used:
                     used = quota.used[key]
                 else:
-                    used = 0 if quota.scopes else _used(key, pods.each(pods.in_namespace(pod.namespace)))
-                found.append(Allowance(name, key, hard, each, max(0, used - own), own))
+                    used = 0 if quota.scopes else total_charge(key, pods.each(pods.in_namespace(pod.namespace)))
+                found.append(Allowance(pod.namespace, name, key, hard, each, max(0, used - own), own))
     return found
-
-
-def _used(key: str, pods: Iterable[PodInfo]) -> int:
-    return sum(charge(key, pod.requests, pod.limits) for pod in pods)
 
 
 def unstated(scenario: Scenario, pod: PodShape, spec: Json) -> Iterator[str]:
@@ -149,7 +156,7 @@ class _StorageQuota:
 
     def allowance(self, ordinals: Sequence[Ordinals]) -> Allowance | None:
         name, key, claims, hard = self._name, self._key, self._claims, self._quota.hard[self._key]
-        used = (self._quota.used or {}).get(key)
+        pod, used = self._pod, (self._quota.used or {}).get(key)
         if used is None:
             used = self._cost(claim for claim in claims.values() if not claim.planned)
         # The claims among the manifests are applied in their order.
@@ -158,7 +165,7 @@ class _StorageQuota:
                 if used + cost <= hard:
                     used += cost
                 elif claim_name in self._pod.claims:
-                    return Allowance(name, key, hard, cost, used, 0, once=True)
+                    return Allowance(pod.namespace, name, key, hard, cost, used, 0, once=True)
 
         served = [run for run in ordinals if claims.keys() >= run.claims.keys()]
         of_templates = self._cost(ordinals[0].claims.values()) if len(served) < len(ordinals) else 0
@@ -168,9 +175,9 @@ class _StorageQuota:
             own_pods = self._scenario.fleet.pods.each(self._scenario.without)
             leaving = (claims.get(f"{old.name}-{volume}") for old in own_pods for volume in ephemeral)
             own = self._cost(filter(None, leaving))
-            return Allowance(name, key, hard, of_templates + of_pod, max(0, used - own - held), own)
+            return Allowance(pod.namespace, name, key, hard, of_templates + of_pod, max(0, used - own - held), own)
         if of_templates:
-            return Allowance(name, key, hard, of_templates, max(0, used - held), 0, len(served), held)
+            return Allowance(pod.namespace, name, key, hard, of_templates, max(0, used - held), 0, len(served), held)
         return None
 
     def _cost(self, claims: Iterable[Claim]) -> int:
@@ -182,5 +189,10 @@ class _StorageQuota:
         )
 
 
-def total_charge(key: str, pods: list[PodInfo]) -> int:
+def total_charge(key: str, pods: Iterable[PodInfo]) -> int:
     return sum(charge(key, pod.requests, pod.limits) for pod in pods)
+
+
+def charges(found: Iterable[Allowance]) -> dict[Hashable, int]:
+    """Returns what one pod takes of each entry."""
+    return {one.entry: one.each for one in found}

@@ -6,6 +6,7 @@ from heapq import nsmallest
 
 import numpy as np
 
+from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, from_mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import LARGEST_AMOUNT
@@ -40,6 +41,11 @@ class Scenario:
     staying: Collection[int] = ()
     evict_below: int | None = None  # pods of a lower priority may leave
     targets_arrive: bool = False  # what pod affinity asks for may arrive anywhere
+
+    @classmethod
+    def of(cls, context: Context, without: Collection[int] = ()) -> "Scenario":
+        """Returns the cluster as it is, but for the pods in these slots."""
+        return cls(context.fleet, without, context.settings.passing_taints, budget=context.budget)
 
     def assume(
         self, *, pods: Collection[PodInfo] = (), nodes: Collection[Node] = (), objects: Collection[Json] = ()

@@ -33,6 +33,10 @@ class Spread(NamedTuple):
     binding: Mask  # domains that hold the minimum down
     too_few: bool  # fewer domains than minDomains, so the minimum stays 0
 
+    def without_lift(self) -> "Spread":
+        """Returns the rule for a lower bound, which cannot count on pods that only may be there."""
+        return self._replace(lift=np.zeros_like(self.lift))
+
     def minimum(self, added: Column | int = 0) -> int:
         if self.too_few:
             return 0

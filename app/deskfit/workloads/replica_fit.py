@@ -17,6 +17,7 @@ from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.plugins.node_affinity import breaks_scoring
 from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.problem import Problem
 from deskfit.workloads.own_pods import Transition, ordinal_of
 from deskfit.workloads.replicas import Replicas, primary
 
@@ -66,8 +67,16 @@ class ReplicaFit(Replicas):
         if self._settled:
             return self._with_settled(lambda rest: rest.on_nodes)
         least, most = self._count(self.problem, self.scenario)
-        if (sure := self.counted.surely(self.problem)) is not self.problem:
-            least = min(least, self._count(sure, self.scenario).at_least)
+
+        def sure_of(problem: Problem) -> int:
+            return (
+                least if problem is self.problem else self._count(self._on_own_nodes(problem), self.scenario).at_least
+            )
+
+        if isinstance(self.counted, ChoiceResults):
+            least = self.counted.numbers.at_least(self.wanted, sure_of)
+        else:
+            least = min(least, sure_of(self.counted.surely(self.problem)))
         limit = self.counted.limit
         return Bounds(min(least, limit), min(most, limit))
 

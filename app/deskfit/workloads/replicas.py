@@ -15,7 +15,7 @@ from deskfit.model.nodes import Toleration
 from deskfit.model.pods import PodShape
 from deskfit.model.workloads import volume_claim_templates
 from deskfit.scheduler import quota
-from deskfit.scheduler.choices import ChoiceResults, Option
+from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.ordinals import Ordinals, ordinals
 from deskfit.scheduler.plugins.node_affinity import attracted
@@ -23,6 +23,7 @@ from deskfit.scheduler.plugins.taint_toleration import untolerated
 from deskfit.scheduler.plugins.volume_restrictions import multi_attach
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.bounds import closed_form, simplify
+from deskfit.solver.choices import Charges, admitted_together
 from deskfit.solver.counting import at_most, count, count_batches
 from deskfit.solver.problem import UNLIMITED, Problem
 from deskfit.solver.search import Batch
@@ -38,9 +39,6 @@ class ReplicaChoice(NamedTuple):
     resource: str
     pod: PodShape
     allowances: list[quota.Allowance]  # those that not every choice has
-
-    def admitted(self, *, ever: bool) -> int:
-        return min([UNLIMITED, *(one.ever if ever else one.now for one in self.allowances)])
 
 
 def primary(counted: FilterResults | ChoiceResults) -> FilterResults:
@@ -87,12 +85,14 @@ class Replicas:
             self.choices.append(ReplicaChoice(choice.resource, pod, [one for one in allowances if one not in shared]))
         self.allowances = shared
 
+    def _left_by_choice(self, *, ever: bool) -> Charges:
+        allowances = (one for choice in self.choices for one in choice.allowances)
+        return {one.entry: one.hard if ever else one.hard - one.others for one in allowances}
+
     def admitted_by_choice(self, *, ever: bool) -> int:
-        """What the quotas on single choices admit together. Choices of one resource share theirs."""
-        most: dict[str, int] = {}
-        for choice in self.choices:
-            most[choice.resource] = max(most.get(choice.resource, 0), choice.admitted(ever=ever))
-        return min(UNLIMITED, sum(most.values())) if most else UNLIMITED
+        """Bounds the replicas that the quotas on single choices admit together."""
+        each = [quota.charges(choice.allowances) for choice in self.choices]
+        return admitted_together(each, self._left_by_choice(ever=ever)) if each else UNLIMITED
 
     def _shared_claims(self) -> tuple[str, ...]:
         """A claim template takes the place of the volume of its name."""
@@ -117,11 +117,11 @@ class Replicas:
         if not self.choices:
             return self._filtered(scenario, self.pod)
         others_go = scenario.others_leave or scenario.evict_below is not None
-        options = [
-            Option(one.resource, self._filtered(scenario, one.pod), one.admitted(ever=others_go))
+        each = [
+            FilteredChoice(one.resource, self._filtered(scenario, one.pod), quota.charges(one.allowances))
             for one in self.choices
         ]
-        return ChoiceResults(options, self.wanted)
+        return ChoiceResults(each, self._left_by_choice(ever=others_go), self.wanted)
 
     def unknown(self) -> list[tuple[tuple[str, ...], str]]:
         if not isinstance(self.counted, ChoiceResults):
@@ -129,10 +129,13 @@ class Replicas:
         return list(dict.fromkeys(why for filtered in self.counted.all_results for why in filtered.unknown()))
 
     def _problems(self, counted: FilterResults | ChoiceResults) -> list[Problem]:
-        problems = counted.problems(self.among)
-        if self.resolved.workload.adapter.per_node:
-            return [problem._replace(room=np.minimum(problem.room, 1)) for problem in problems]
-        return problems
+        return list(map(self._on_own_nodes, counted.problems()))
+
+    def _on_own_nodes(self, problem: Problem) -> Problem:
+        """Holds a DaemonSet to one pod on each node that it wants."""
+        if not self.resolved.workload.adapter.per_node:
+            return problem
+        return problem._replace(room=np.minimum(problem.room, self.scenario.fleet.nodes.mask(self.among)))
 
     @lazy
     def simplified(self) -> Problem:

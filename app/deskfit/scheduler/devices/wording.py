@@ -154,3 +154,18 @@ def failure(view: DeviceView, needs: Needs) -> Diagnosis:
                 hint = f"did you mean {similar}?" if similar else "guard the read with has(), or use .?name.orValue()"
                 return Diagnosis([f"a selector reads {name[:320]}, which device {device.id} lacks", stops], [hint])
     return Diagnosis(["allocationMode: All meets a node whose devices cannot all go into the claim", stops], [])
+
+
+def claimed_models(view: DeviceView, needs: Needs) -> dict[int, str]:
+    """Names the GPU models that claims could get, by the slots of the nodes. No node label tells them."""
+    names: dict[int, set[str]] = {}
+    for row in np.flatnonzero(selected_by(view, needs.to_allocate) & view.local).tolist():
+        if name := _model_name(view.table.devices[row]):
+            names.setdefault(int(view.slots[row]), set()).add(name)
+    return {slot: " + ".join(sorted(found)) for slot, found in names.items()}
+
+
+def _model_name(device: PublishedDevice) -> str:
+    """Spelt as GPU Feature Discovery would, so that a model is one row however it is allocated."""
+    product, profile = (str(device.attributes.get(f"{device.driver}/{key}", "")) for key in ("productName", "profile"))
+    return f"{product.replace(' ', '-')} {profile}".strip()

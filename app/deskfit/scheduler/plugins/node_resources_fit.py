@@ -14,7 +14,7 @@ from deskfit.model.resources import format_units
 from deskfit.scheduler.framework import Blame, CycleState, FilterPlugin, FilterResult, Obstacle, Reason, Rejection
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import MOST_NAMED, Scenario
-from deskfit.solver.problem import UNLIMITED
+from deskfit.solver.choices import fitting
 
 _TOO_SMALL = 6  # the distance of a node that no departure would cure
 
@@ -27,13 +27,6 @@ class ResourceReason(Reason):
 def demands(requests: dict[str, int]) -> dict[str, int]:
     """A pod's requests, with the pod slot that it takes."""
     return {name: min(amount, LARGEST_AMOUNT) for name, amount in requests.items()} | {"pods": 1}
-
-
-def replicas_per_node(free: dict[str, Column], requests: dict[str, int]) -> Column:
-    room = np.minimum(free["pods"], UNLIMITED)
-    for name, amount in requests.items():
-        np.minimum(room, free[name] if amount == 1 else free[name] // min(amount, LARGEST_AMOUNT), out=room)
-    return np.maximum(room, 0, out=room)
 
 
 class NodeResourcesFit(FilterPlugin[dict[str, Column]]):
@@ -51,7 +44,7 @@ class NodeResourcesFit(FilterPlugin[dict[str, Column]]):
             for name, amount in wanted.items()
             if (short := from_mask(free[name] < amount) & at.nodes)
         ]
-        return FilterResult(tuple(rejections), replicas_per_node(free, pod.requests), state=free)
+        return FilterResult(tuple(rejections), fitting(free, wanted), state=free)
 
     def on_new_node(self, node: NodeTemplate, cycle: CycleState) -> int:
         # Present members may show devices that the declaration leaves out.
