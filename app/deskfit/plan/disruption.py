@@ -82,17 +82,17 @@ class Disruption:
         self._held_back: dict[PodKey, str] = {}
         self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
         self.leaving = [pod for pod in self.displaced if key_of(pod) not in self._evictions.blocked]
-        self.arrival_of = self._arrivals()
+        self.pod_set_of = self._pod_sets()
         self.after = self._without([*self.leaving, *replaced])
         context = replacements.context
         scenario = Scenario(self.after, passing_taints=context.settings.passing_taints, lost=lost, cordoned=drained)
-        self.solution = Solution(scenario, context.hardware, [*wanted, *dict.fromkeys(self.arrival_of.values())])
+        self.solution = Solution(scenario, context.hardware, [*wanted, *dict.fromkeys(self.pod_set_of.values())])
         self.reasons = Reasons(self.solution)
 
-    def _arrivals(self) -> dict[PodKey, PodSet]:
+    def _pod_sets(self) -> dict[PodKey, PodSet]:
         alike: dict[PodSet, list[PodInfo]] = {}
         for pod in (*self.leaving, *self.pending):
-            alike.setdefault(self._replacements.of(pod).arrival, []).append(pod)
+            alike.setdefault(self._replacements.of(pod).pod_set, []).append(pod)
         rationed = self._evictions.held_up(set(map(key_of, self.leaving)))
         found: dict[PodKey, PodSet] = {}
         for one, pods in alike.items():
@@ -111,7 +111,7 @@ class Disruption:
         by_namespace: dict[str, list[PodInfo]] = {}
         for pod in pods:
             by_namespace.setdefault(pod.namespace, []).append(pod)
-        for namespace in {*by_namespace, *(arrival.namespace for arrival in self.wanted)} & before.quotas.keys():
+        for namespace in {*by_namespace, *(pod_set.namespace for pod_set in self.wanted)} & before.quotas.keys():
             self._refund(fleet, namespace, by_namespace.get(namespace, []))
         return fleet
 
@@ -130,22 +130,22 @@ class Disruption:
     def _returned(self, key: str, pods: list[PodInfo]) -> int:
         if not is_claim_key(key):
             return quota.total_charge(key, pods)
-        shapes = [shape for pod in pods for shape, _ in self._replacements.of(pod).arrival.variants[:1]]
+        shapes = [shape for pod in pods for shape, _ in self._replacements.of(pod).pod_set.variants[:1]]
         return sum(charged_for_old_pods(self.before, key, shapes[0], pods)) if shapes else 0
 
     def _quotas_of(self, pod: PodInfo) -> set[str]:
-        shapes = [shape for shape, _ in self._replacements.of(pod).arrival.variants[:1]]
+        shapes = [shape for shape, _ in self._replacements.of(pod).pod_set.variants[:1]]
         return {name for shape in shapes for name, _ in quota.in_scope(Scenario(self.before), shape, shape.spec)}
 
     @property
     def needed(self) -> list[PodSet]:
         """Those that the verdict is about."""
-        return [*self.wanted, *dict.fromkeys(self.arrival_of[key_of(pod)] for pod in self.leaving)]
+        return [*self.wanted, *dict.fromkeys(self.pod_set_of[key_of(pod)] for pod in self.leaving)]
 
     @cached_property
     def outcomes(self) -> dict[PodKey, Outcome]:
-        alone = {arrival: self._outcome(arrival) for arrival in dict.fromkeys(self.arrival_of.values())}
-        outcomes = {key: alone[arrival] for key, arrival in self.arrival_of.items()}
+        alone = {pod_set: self._outcome(pod_set) for pod_set in dict.fromkeys(self.pod_set_of.values())}
+        outcomes = {key: alone[pod_set] for key, pod_set in self.pod_set_of.items()}
         outcomes |= dict.fromkeys(self._evictions.blocked, Outcome.BLOCKED)
         for key in self._behind_an_ordinal(outcomes):
             outcomes[key], self._held_back[key] = (
@@ -158,10 +158,10 @@ class Disruption:
             self._held_back[key] = why
         return outcomes
 
-    def _outcome(self, arrival: PodSet) -> Outcome:
-        if self.solution.at_least([arrival]) == arrival.count:
+    def _outcome(self, pod_set: PodSet) -> Outcome:
+        if self.solution.at_least([pod_set]) == pod_set.count:
             return Outcome.MOVES
-        return Outcome.MAY_MOVE if self.solution.at_most([arrival]) else Outcome.STRANDED
+        return Outcome.MAY_MOVE if self.solution.at_most([pod_set]) else Outcome.STRANDED
 
     def _behind_an_ordinal(self, outcomes: dict[PodKey, Outcome]) -> list[PodKey]:
         first_stuck: dict[Hashable, int] = {}
@@ -186,12 +186,12 @@ class Disruption:
     @cached_property
     def moved(self) -> dict[PodKey, PodInfo]:
         """The displaced and Pending pods that the trial placed, as they are on their new nodes."""
-        landings = {arrival: iter(self.solution.landings[arrival]) for arrival in self.arrival_of.values()}
+        landings = {pod_set: iter(self.solution.landings[pod_set]) for pod_set in self.pod_set_of.values()}
         found = {}
         for pod in (*self.leaving, *self.pending):
-            key, arrival = key_of(pod), self.arrival_of[key_of(pod)]
-            if self.outcomes[key] is not Outcome.BLOCKED and (landing := next(landings[arrival], None)):
-                node, shape = self._node_name(landing[0]), arrival.variants[landing[1]].pod
+            key, pod_set = key_of(pod), self.pod_set_of[key_of(pod)]
+            if self.outcomes[key] is not Outcome.BLOCKED and (landing := next(landings[pod_set], None)):
+                node, shape = self._node_name(landing[0]), pod_set.variants[landing[1]].pod
                 found[key] = pod._replace(
                     node=node,
                     requests=shape.requests,
@@ -208,10 +208,10 @@ class Disruption:
         key = key_of(pod)
         outcome = self.outcomes[key]
         causes = [self._evictions.blocked.get(key)]
-        if arrival := self.arrival_of.get(key):
-            causes += [self.reasons.of([arrival]), self._held_back.get(key)]
+        if pod_set := self.pod_set_of.get(key):
+            causes += [self.reasons.of([pod_set]), self._held_back.get(key)]
         cause = "; ".join(filter(None, causes)) or "it finds a node in any order"
-        reason = self.reasons.with_claims(cause, arrival) if arrival and outcome is not Outcome.MOVES else cause
+        reason = self.reasons.with_claims(cause, pod_set) if pod_set and outcome is not Outcome.MOVES else cause
         profile, likely = pod.labels.get(PROFILE_LABEL), self.moved[key].node if key in self.moved else None
         return Displaced(pod.namespace, pod.name, pod.node or None, outcome, reason, profile, likely, cause)
 
@@ -227,13 +227,13 @@ class Disruption:
         for pod in (*self.leaving, *self.pending):
             stays = self.outcomes[key_of(pod)] is Outcome.BLOCKED
             fleet.pods.put(self.moved.get(key_of(pod)) or (pod if stays else pod._replace(node="")))
-        for index, arrival in enumerate(self.wanted):
-            landings = self.solution.landings[arrival]
-            for number in range(min(arrival.count, len(landings) + _MOST_SHOWN_PENDING) if arrival.variants else 0):
+        for index, pod_set in enumerate(self.wanted):
+            landings = self.solution.landings[pod_set]
+            for number in range(min(pod_set.count, len(landings) + _MOST_SHOWN_PENDING) if pod_set.variants else 0):
                 name = f"wanted {index} {number}"  # no real pod's name has a space
                 slot, variant = landings[number] if number < len(landings) else (None, 0)
                 home = "" if slot is None else self._node_name(slot)
-                fleet.pods.put(arrival.variants[variant].pod.on_node(home, name, Owner("Pod", name)))
+                fleet.pods.put(pod_set.variants[variant].pod.on_node(home, name, Owner("Pod", name)))
         return fleet
 
 

@@ -61,24 +61,24 @@ class JointCheck:
             index: one for index, one in self._members.items() if one.judgement.verdict is not Verdict.IMPOSSIBLE
         }
         judgements = {index: one.judgement for index, one in self._members.items()}
-        if sum(bool(one.replicas.arrivals) for one in present.values()) > 1:
+        if sum(bool(one.replicas.pod_sets) for one in present.values()) > 1:
             for index, finding in _Rivalry(self._context, self._state(list(present.values())), present).findings():
                 findings = (*self._context.settings.adjust([finding]), *judgements[index].findings)
                 judgements[index] = replace(judgements[index], findings=findings)
         return judgements
 
     def _state(self, members: list[_Member]) -> Disruption:
-        wanted = [arrival for one in members for arrival in one.replicas.arrivals]
+        wanted = [pod_set for one in members for pod_set in one.replicas.pod_sets]
         replaced = [pod for one in members for pod in one.replicas.leaving]
         replacements = Replacements(self._context, nothing_known)
         state = Disruption(replacements, self._context.fleet, wanted=wanted, replaced=replaced, with_pending=False)
-        state.reasons.names = {arrival: one.replicas.title for one in members for arrival in one.replicas.arrivals}
+        state.reasons.names = {pod_set: one.replicas.title for one in members for pod_set in one.replicas.pod_sets}
         return state
 
     @cached_property
     def _now_and_at_best(self) -> tuple[Solution, Solution]:
         now = self._state(list(self._members.values())).solution
-        return now, Solution(now.scenario.at_best(), self._context.hardware, now.arrivals)
+        return now, Solution(now.scenario.at_best(), self._context.hardware, now.pod_sets)
 
     def _count_on_shared_spreads(self) -> None:
         """The replicas of one workload can raise the minimum of another's spread, as when it alone can use a zone."""
@@ -102,8 +102,8 @@ class JointCheck:
         alone = evaluate(context, replicas.workload, rollout=False)
         if not alone.counted or (fit := alone.check.fit) is None:
             return judgement
-        running = judgement.replicas - sum(one.count for one in replicas.arrivals)
-        now, at_best = (running + one.at_most(replicas.arrivals) for one in self._now_and_at_best)
+        running = judgement.replicas - sum(one.count for one in replicas.pod_sets)
+        now, at_best = (running + one.at_most(replicas.pod_sets) for one in self._now_and_at_best)
         if may_grow_unseen(context, fit.best) or self._context.fleet.pools:
             # On nodes that are not there yet, the helpers could be anywhere.
             lift = sum(one.judgement.replicas for one in helpers)
@@ -123,7 +123,7 @@ class JointCheck:
 
 
 def _first_pod(member: _Member) -> PodShape | None:
-    return next((pod for arrival in member.replicas.arrivals for pod, _ in arrival.variants), None)
+    return next((pod for pod_set in member.replicas.pod_sets for pod, _ in pod_set.variants), None)
 
 
 def _with_more_skew(pod: PodShape, lift: int) -> PodShape:
@@ -135,7 +135,7 @@ class _Rivalry:
 
     def __init__(self, context: Context, state: Disruption, members: dict[int, _Member]) -> None:
         self._context, self._solution, self._reasons, self._members = context, state.solution, state.reasons, members
-        self._index_of = {arrival: index for index, one in members.items() for arrival in one.replicas.arrivals}
+        self._index_of = {pod_set: index for index, one in members.items() for pod_set in one.replicas.pod_sets}
 
     def _having(self, *verdicts: Verdict) -> list[PodSet]:
         return [one for one, index in self._index_of.items() if self._members[index].judgement.verdict in verdicts]
@@ -147,33 +147,33 @@ class _Rivalry:
             share = f"at least {pods} of their {counted(sum(one.count for one in placeable), 'new replica')}"
             message = f"these workloads fit one by one, but together {share} cannot get a node"
             yield self._warning(RuleId.NOT_TOGETHER, message, short or placeable)
-        told = {self._solution.posing.demand_of[one] for one in (short or placeable if pods else ())}
+        told = {self._solution.builder.group_of[one] for one in (short or placeable if pods else ())}
         suspects: dict[PodGroup, list[PodSet]] = {}
-        for arrival in self._having(Verdict.FITS):
-            demand = self._solution.posing.demand_of[arrival]
-            if demand not in told and not demand.follows and self._solution.is_short(demand):
-                suspects.setdefault(demand, []).append(arrival)
-        starved = [one for demand in self._starved(list(suspects)) for one in suspects[demand]]
-        for group in self._groups(starved):
-            least, total = self._solution.at_least(group), sum(one.count for one in group)
+        for pod_set in self._having(Verdict.FITS):
+            group = self._solution.builder.group_of[pod_set]
+            if group not in told and not group.follows and self._solution.is_short(group):
+                suspects.setdefault(group, []).append(pod_set)
+        starved = [one for group in self._starved(list(suspects)) for one in suspects[group]]
+        for rivals in self._groups(starved):
+            least, total = self._solution.at_least(rivals), sum(one.count for one in rivals)
             share = f"{total - least} of {counted(total, 'replica')}" if least else counted(total, "replica")
             message = f"these workloads fit together only in some orders: up to {share} can be left without a node"
-            yield self._warning(RuleId.ORDER_DEPENDENT, message, group)
+            yield self._warning(RuleId.ORDER_DEPENDENT, message, rivals)
 
     def _starved(self, suspects: list[PodGroup]) -> list[PodGroup]:
         """Where only cards decide, the bound is reached. Elsewhere a bad order has to be found."""
-        problem = self._solution.posing.problem
-        plain = not any(one.has_rules for one in problem.demands)
-        by_cards = [one for one in suspects if plain and all(option.footprint.device for option in one.options)]
+        problem = self._solution.builder.problem
+        plain = not any(one.has_rules for one in problem.groups)
+        by_cards = [one for one in suspects if plain and all(option.pod_class.device for option in one.options)]
         others = sorted(set(suspects).difference(by_cards), key=lambda one: (problem.seats(one), suspects.index(one)))
         return by_cards + [one for one in others[:_MOST_SUSPECTS] if can_be_starved(problem, one)]
 
     def _groups(self, starved: list[PodSet]) -> list[list[PodSet]]:
         competitions = self._reasons.competition(starved, self._context.hardware)
-        group_of = {name: one.names for one in competitions for name in one.names}
+        names_of = {name: one.names for one in competitions for name in one.names}
         groups: dict[tuple[str, ...], list[PodSet]] = {}
-        for arrival in starved:
-            groups.setdefault(group_of.get(self._reasons.name(arrival), ()), []).append(arrival)
+        for pod_set in starved:
+            groups.setdefault(names_of.get(self._reasons.name(pod_set), ()), []).append(pod_set)
         return list(groups.values())
 
     def _warning(self, rule: RuleId, message: str, concerned: list[PodSet]) -> tuple[int, Finding]:

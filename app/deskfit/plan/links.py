@@ -27,31 +27,31 @@ def spread_link(pod: PodShape, constraint: SpreadConstraint) -> Link:
 class LinkIndex:
     """A profile's choices differ in nothing that is read here, so the first stands for all."""
 
-    def __init__(self, fleet: Fleet, arrivals: Sequence[PodSet]) -> None:
+    def __init__(self, fleet: Fleet, pod_sets: Sequence[PodSet]) -> None:
         self._fleet = fleet
-        self._pods = {arrival: arrival.variants[0].pod for arrival in arrivals if arrival.variants}
+        self._pods = {pod_set: pod_set.variants[0].pod for pod_set in pod_sets if pod_set.variants}
         self._labelled: dict[tuple[str, str], list[PodSet]] = {}
         self._with_port: dict[tuple[int, str], list[PodSet]] = {}
-        for arrival, pod in self._pods.items():
+        for pod_set, pod in self._pods.items():
             for label in pod.labels.items():
-                self._labelled.setdefault(label, []).append(arrival)
+                self._labelled.setdefault(label, []).append(pod_set)
             for number_and_protocol in {port[:2] for port in pod.ports}:
-                self._with_port.setdefault(number_and_protocol, []).append(arrival)
+                self._with_port.setdefault(number_and_protocol, []).append(pod_set)
         self.selected: dict[Link, list[PodSet]] = {}
-        held = {arrival: self._held(arrival, pod) for arrival, pod in self._pods.items()}
-        selected_by: dict[PodSet, set[Link]] = {arrival: set() for arrival in self._pods}
+        held = {pod_set: self._held(pod_set, pod) for pod_set, pod in self._pods.items()}
+        selected_by: dict[PodSet, set[Link]] = {pod_set: set() for pod_set in self._pods}
         for link in {link for rules in held.values() for links in rules for link in links}:
-            for arrival in self.selected[link]:
-                selected_by[arrival].add(link)
+            for pod_set in self.selected[link]:
+                selected_by[pod_set].add(link)
         self.links = {
-            arrival: Links(frozenset(repels), tuple(follows), frozenset(spreads), frozenset(selected_by[arrival]))
-            for arrival, (repels, follows, spreads) in held.items()
+            pod_set: Links(frozenset(repels), tuple(follows), frozenset(spreads), frozenset(selected_by[pod_set]))
+            for pod_set, (repels, follows, spreads) in held.items()
         }
 
-    def selects_others(self, link: Link, arrival: PodSet) -> bool:
-        return any(other is not arrival for other in self.selected.get(link, ()))
+    def selects_others(self, link: Link, pod_set: PodSet) -> bool:
+        return any(other is not pod_set for other in self.selected.get(link, ()))
 
-    def _held(self, arrival: PodSet, pod: PodShape) -> list[list[Link]]:
+    def _held(self, pod_set: PodSet, pod: PodShape) -> list[list[Link]]:
         repels, follows, spreads = [], [], []
         for port in pod.ports:
             repels.append(link := Link(PER_NODE, port))
@@ -78,21 +78,21 @@ class LinkIndex:
                     for one, other in self._candidates(constraint.selector or None)
                     if other.namespace == pod.namespace and constraint.counts(other.labels)
                 ]
-        return [[link for link in links if self._binds(link, arrival)] for links in (repels, follows, spreads)]
+        return [[link for link in links if self._binds(link, pod_set)] for links in (repels, follows, spreads)]
 
-    def _binds(self, link: Link, arrival: PodSet) -> bool:
-        return self.selects_others(link, arrival) or (arrival.count > 1 and bool(self.selected[link]))
+    def _binds(self, link: Link, pod_set: PodSet) -> bool:
+        return self.selects_others(link, pod_set) or (pod_set.count > 1 and bool(self.selected[link]))
 
-    def _clashes(self, arrival: PodSet, port: Port) -> bool:
-        return any(port[:2] == other[:2] and port.clashes(other) for other in self._pods[arrival].ports)
+    def _clashes(self, pod_set: PodSet, port: Port) -> bool:
+        return any(port[:2] == other[:2] and port.clashes(other) for other in self._pods[pod_set].ports)
 
     def _candidates(self, selector: Selector | None) -> Iterable[tuple[PodSet, PodShape]]:
         """Those that meet the selector's rarest `In`."""
         if selector is None:
             return ()
         meeting = [
-            [arrival for value in set(values) for arrival in self._labelled.get((key, value), ())]
+            [pod_set for value in set(values) for pod_set in self._labelled.get((key, value), ())]
             for key, operator, values in selector
             if operator == "In"
         ]
-        return ((arrival, self._pods[arrival]) for arrival in min(meeting, key=len, default=self._pods))
+        return ((pod_set, self._pods[pod_set]) for pod_set in min(meeting, key=len, default=self._pods))

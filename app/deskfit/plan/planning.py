@@ -52,7 +52,7 @@ class BadManifest(ValueError):
 class _Line(NamedTuple):
     """One entry of `wanted`."""
 
-    arrivals: list[PodSet]
+    pod_sets: list[PodSet]
     profile: str | None = None
     replicas: AppliedWorkload | None = None
 
@@ -79,7 +79,7 @@ def make_plan(
     changed = context.on(fleet)
     lines = list(_lines(changed, question))
     replacements = Replacements(changed, lookup)
-    wanted = [arrival for line in lines for arrival in line.arrivals]
+    wanted = [pod_set for line in lines for pod_set in line.pod_sets]
     replaced = [pod for line in lines if line.replicas for pod in line.replicas.leaving]
 
     def drain(fleet: Fleet, nodes: Bits, also: Sequence[PodInfo] = ()) -> Disruption:
@@ -150,23 +150,23 @@ def _lines(context: Context, question: Question) -> Iterator[_Line]:
         except InvalidObject as error:
             raise BadManifest(index, error) from None
     for replicas in workloads.values():
-        yield _Line(replicas.arrivals, replicas.profile, replicas)
+        yield _Line(replicas.pod_sets, replicas.profile, replicas)
 
 
 def _wanted(line: _Line, state: Disruption) -> Wanted:
-    solution, arrivals = state.solution, line.arrivals
+    solution, pod_sets = state.solution, line.pod_sets
     workload, ordered = (line.replicas.workload, line.replicas.ordered) if line.replicas else (None, False)
-    placed = solution.placed(arrivals, ordered=ordered)
-    likely = min(max(solution.likely(arrivals, ordered=ordered), placed.at_least), placed.at_most)
-    on_fallback = sum(one.variants[index].tier > 0 for one in arrivals for _, index in solution.landings[one])
+    placed = solution.placed(pod_sets, ordered=ordered)
+    likely = min(max(solution.likely(pod_sets, ordered=ordered), placed.at_least), placed.at_most)
+    on_fallback = sum(one.variants[index].tier > 0 for one in pod_sets for _, index in solution.landings[one])
     return Wanted(
         profile=line.profile,
-        count=sum(one.count for one in arrivals),
+        count=sum(one.count for one in pod_sets),
         placed=placed,
         likely=likely,
         likely_on_fallback=min(on_fallback, likely),
-        reason=state.reasons.of(arrivals),
-        namespace=workload.namespace if workload else next((one.namespace for one in arrivals), ""),
+        reason=state.reasons.of(pod_sets),
+        namespace=workload.namespace if workload else next((one.namespace for one in pod_sets), ""),
         kind=workload.kind if workload else None,
         name=workload.name if workload else None,
     )
@@ -174,10 +174,10 @@ def _wanted(line: _Line, state: Disruption) -> Wanted:
 
 def _answer(context: Context, lines: list[_Line], state: Disruption, draw: Draw) -> Plan:
     solution, needed = state.solution, state.needed
-    state.reasons.names = {one: line.replicas.title for line in lines if line.replicas for one in line.arrivals}
+    state.reasons.names = {one: line.replicas.title for line in lines if line.replicas for one in line.pod_sets}
     wanted = tuple(_wanted(line, state) for line in lines)
     displaced = tuple(map(state.describe, state.displaced))
-    blocked = sum(key_of(pod) not in state.arrival_of for pod in state.displaced)
+    blocked = sum(key_of(pod) not in state.pod_set_of for pod in state.displaced)
     alone = sum(one.count - one.placed.at_most for one in wanted)
     shortfall = max(solution.shortfall(needed).pods, alone) + blocked
     unsure = [one for one in needed if solution.at_least([one]) < one.count]
@@ -199,14 +199,14 @@ def _answer(context: Context, lines: list[_Line], state: Disruption, draw: Draw)
         competition=tuple(state.reasons.competition(unsure, context.hardware)),
         seats=tuple(FreeSeats(name, _free(context, name), _free(after(), name)) for name in sorted(context.profiles)),
         notes=("the pods are too varied to bound in full, so `atLeast` may be low",) * solution.lower.out_of_budget,
-        unchecked=_UNKNOWN_VOLUMES * solution.posing.has_unknown_volumes,
+        unchecked=_UNKNOWN_VOLUMES * solution.builder.has_unknown_volumes,
         maps=(draw(context), draw(after())) if draw else (),
     )
 
 
 def _free(context: Context, profile: str) -> int:
-    seating = ProfileSeats(context, profile)
-    return seating.now().count(left_now)
+    seats = ProfileSeats(context, profile)
+    return seats.now().count(left_now)
 
 
 def _in_waves(
@@ -245,7 +245,7 @@ def _in_waves(
         shortfall=shortfall,
         likely_shortfall=max(shortfall, first.likely_shortfall),
         displaced=tuple(displaced[key] for key in sorted(displaced)),
-        unchecked=_UNKNOWN_VOLUMES * any(state.solution.posing.has_unknown_volumes for state in states),
+        unchecked=_UNKNOWN_VOLUMES * any(state.solution.builder.has_unknown_volumes for state in states),
         waves=tuple(wave for wave, _ in found.waves),
         undrainable=tuple(undrainable),
     )

@@ -44,7 +44,7 @@ class PodSet:
     separate: bool = False  # each pod has claims of its own
     replaces: bool = False  # the pods take the place of displaced ones
     admitted: bool = False  # the pods exist, so quotas have counted them
-    readings: tuple[tuple[PodShape, ...], ...] = ()  # what else admission may make of the variants
+    variations: tuple[tuple[PodShape, ...], ...] = ()  # what else admission may make of the variants
     usual: Mapping[str, int] = field(default_factory=dict)  # what a VM's launcher is likely to ask for
     among: Bits = -1  # a DaemonSet's nodes, each of which gets one pod
     homes: Bits = 0  # nodes that are being drained of these pods
@@ -55,7 +55,7 @@ def wanted_desktops(context: Context, name: str, count: int, namespace: str | No
     """Returns bare Pods of a profile. With no namespace they are in `default`, as if it could use the profile."""
     profile = context.profiles[name]
     context, probe = probe_desktop(context, profile, namespace)
-    desktop = _arrival(context, replace(probe, namespace=namespace or "default"))
+    desktop = _pod_set(context, replace(probe, namespace=namespace or "default"))
     variants = tuple(TierPod(as_separate_desktop(pod, profile), tier) for pod, tier in desktop.variants)
     return replace(desktop, count=count, variants=variants)
 
@@ -64,7 +64,7 @@ class AppliedWorkload(NamedTuple):
     """What applying a workload adds."""
 
     workload: Workload
-    arrivals: list[PodSet]
+    pod_sets: list[PodSet]
     leaving: list[PodInfo]  # its pods that are made anew
     ordered: bool  # each waits until those before it run
     profile: str | None
@@ -81,27 +81,27 @@ def replicas_of(context: Context, workload: Workload, *, wake: bool) -> AppliedW
         workload = replace(workload, replicas=1)
     own, nodes = OwnPods(context.fleet, workload), context.fleet.nodes
     running = list(own.running.values())
-    whole = _arrival(context, workload, next(iter(own.revisions)) or None if len(own.revisions) == 1 else None)
+    whole = _pod_set(context, workload, next(iter(own.revisions)) or None if len(own.revisions) == 1 else None)
     if running and (len(running) > whole.count or not all(_stays(context, workload, pod, whole) for pod in running)):
-        whole, running = _arrival(context, workload), []
+        whole, running = _pod_set(context, workload), []
     staying = {pod.name for pod in running}
     leaving = [pod for pod in (*own.running.values(), *own.pending) if pod.name not in staying]
     added = replace(whole, count=whole.count - len(running))
     if workload.adapter.per_node:
         added = replace(added, among=added.among & ~sum({nodes.named(pod.node) for pod in running}))
-    arrivals = _by_ordinal(context, workload, whole, staying) if volume_claim_templates(workload) else [added]
+    pod_sets = _by_ordinal(context, workload, whole, staying) if volume_claim_templates(workload) else [added]
     ordered = workload.adapter.has_ordinals and workload.spec.get("podManagementPolicy") != "Parallel"
     return AppliedWorkload(
-        workload, [arrival for arrival in arrivals if arrival.count], leaving, ordered, whole.profile
+        workload, [pod_set for pod_set in pod_sets if pod_set.count], leaving, ordered, whole.profile
     )
 
 
-def _stays(context: Context, workload: Workload, running: PodInfo, arrival: PodSet) -> bool:
+def _stays(context: Context, workload: Workload, running: PodInfo, pod_set: PodSet) -> bool:
     if workload.adapter.is_virtual_machine:  # a running VM is not restarted, and its launcher asks for more
         return True
     node = context.fleet.nodes.get(running.node)
     return node is not None and any(
-        pod.requests == running.requests and pod.allows_node(node.name, node.labels) for pod, _ in arrival.variants
+        pod.requests == running.requests and pod.allows_node(node.name, node.labels) for pod, _ in pod_set.variants
     )
 
 
@@ -110,26 +110,26 @@ def _by_ordinal(context: Context, workload: Workload, whole: PodSet, staying: se
     templates, existing = volume_claim_templates(workload), context.fleet.claims.get(workload.namespace, {})
     start = ordinal_range(workload).start
     looked_at = min(whole.count, _MOST_ORDINALS)
-    arrivals: list[PodSet] = []
+    pod_sets: list[PodSet] = []
     for ordinal in range(start, start + looked_at + (whole.count > looked_at)):
         if f"{workload.name}-{ordinal}" in staying:
             continue
         size = 1 if ordinal < start + looked_at else whole.count - looked_at
         claims = {f"{name}-{workload.name}-{ordinal}": claim for name, claim in templates.items()}
         fresh = existing.keys().isdisjoint(claims)
-        if fresh and arrivals and arrivals[-1].separate:
-            arrivals[-1] = replace(arrivals[-1], count=arrivals[-1].count + size)
+        if fresh and pod_sets and pod_sets[-1].separate:
+            pod_sets[-1] = replace(pod_sets[-1], count=pod_sets[-1].count + size)
             continue
         variants = tuple(
             TierPod(replace(pod, claims=(*pod.claims, *claims), planned_claims=claims), tier)
             for pod, tier in whole.variants
         )
-        arrivals.append(replace(whole, count=size, variants=variants, separate=fresh))
-    return arrivals
+        pod_sets.append(replace(whole, count=size, variants=variants, separate=fresh))
+    return pod_sets
 
 
 class Replacement(NamedTuple):
-    arrival: PodSet
+    pod_set: PodSet
     ordered: bool
 
 
@@ -138,29 +138,29 @@ def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replaceme
     manifest, complete, ordered = recreated(context, pod, lookup)
     try:
         if pod.node:
-            arrival = _arrival(context, parse_workload(manifest, pod.namespace))
+            pod_set = _pod_set(context, parse_workload(manifest, pod.namespace))
         else:
             shape = scheduler_sees(context, manifest, pod.namespace)
-            arrival = PodSet(1, (TierPod(shape),), pod.namespace, pod.labels.get(PROFILE_LABEL), admitted=True)
+            pod_set = PodSet(1, (TierPod(shape),), pod.namespace, pod.labels.get(PROFILE_LABEL), admitted=True)
             if shape.scheduler != DEFAULT_SCHEDULER:
-                arrival = replace(arrival, unknown=f"the scheduler {shape.scheduler} places it")
+                pod_set = replace(pod_set, unknown=f"the scheduler {shape.scheduler} places it")
     except InvalidObject as error:
         if complete:
-            summary = replacement_for(context, pod, lambda *_: None).arrival
+            summary = replacement_for(context, pod, lambda *_: None).pod_set
             return Replacement(replace(summary, doubt=f"its manifest cannot be read: {error}"), False)
         return Replacement(PodSet(1, (), pod.namespace, pod.labels.get(PROFILE_LABEL), unknown=str(error)), False)
-    if any(shape.node_name for shape, _ in arrival.variants):
-        return Replacement(replace(arrival, variants=(), refusal="its template names its node"), False)
-    variants = tuple(TierPod(_with_private_claims(context, shape), tier) for shape, tier in arrival.variants)
-    arrival = replace(arrival, variants=variants, replaces=True)
+    if any(shape.node_name for shape, _ in pod_set.variants):
+        return Replacement(replace(pod_set, variants=(), refusal="its template names its node"), False)
+    variants = tuple(TierPod(_with_private_claims(context, shape), tier) for shape, tier in pod_set.variants)
+    pod_set = replace(pod_set, variants=variants, replaces=True)
     if complete:
-        return Replacement(arrival, ordered)
+        return Replacement(pod_set, ordered)
     # The summary of a pod holds these two rules.
     variants = tuple(
         TierPod(replace(shape, anti_affinity=pod.anti_affinity, ports=pod.ports), tier)
-        for shape, tier in arrival.variants
+        for shape, tier in pod_set.variants
     )
-    return Replacement(replace(arrival, variants=variants, doubt=_NO_RULES), False)
+    return Replacement(replace(pod_set, variants=variants, doubt=_NO_RULES), False)
 
 
 def _with_private_claims(context: Context, pod: PodShape) -> PodShape:
@@ -172,27 +172,27 @@ def _with_private_claims(context: Context, pod: PodShape) -> PodShape:
     return replace(pod, planned_claims=own) if own else pod
 
 
-def _arrival(context: Context, workload: Workload, revision: str | None = None) -> PodSet:
+def _pod_set(context: Context, workload: Workload, revision: str | None = None) -> PodSet:
     result = screen(replace(context, budget=StepBudget()), workload, revision)
     resolved, fit = result.check.resolved, result.check.fit
-    arrival = PodSet(result.replicas, (), workload.namespace, resolved.written.labels.get(PROFILE_LABEL))
+    pod_set = PodSet(result.replicas, (), workload.namespace, resolved.written.labels.get(PROFILE_LABEL))
     for finding in result.findings:
         if finding.severity is Severity.ERROR or finding.rule is RuleId.POD_REFUSED:
-            return replace(arrival, refusal="; ".join((finding.message, *finding.details[:1])))
+            return replace(pod_set, refusal="; ".join((finding.message, *finding.details[:1])))
     assert fit
     pods = [choice.pod for choice in fit.choices] or [fit.pod]
     variants = tuple(TierPod(pod, choice.tier) for pod, (choice, _) in zip(pods, resolved.choices, strict=True))
-    readings = tuple(tuple(pod for _, pod in one.resolved.choices) for one in other_variants(context, resolved))
+    variations = tuple(tuple(pod for _, pod in one.resolved.choices) for one in other_variants(context, resolved))
     unknown = next((one.message for one in result.findings if one.rule is RuleId.NOT_MODELLED), "")
-    arrival = replace(arrival, variants=variants, readings=readings, unknown=unknown, among=fit.among)
-    return _as_launcher(arrival, workload) if workload.adapter.is_virtual_machine else arrival
+    pod_set = replace(pod_set, variants=variants, variations=variations, unknown=unknown, among=fit.among)
+    return _as_launcher(pod_set, workload) if workload.adapter.is_virtual_machine else pod_set
 
 
-def _as_launcher(arrival: PodSet, machine: Workload) -> PodSet:
+def _as_launcher(pod_set: PodSet, machine: Workload) -> PodSet:
     """Its variants ask for the least that a launcher can. KubeVirt adds an overhead, and wants labels on the node."""
     adapter, manifest = machine.adapter, machine.manifest
     labels = equalities(adapter.awaited_labels(manifest))
-    labelled = tuple(replace(pod, node_selector=pod.node_selector + labels) for pod, _ in arrival.variants)
+    labelled = tuple(replace(pod, node_selector=pod.node_selector + labels) for pod, _ in pod_set.variants)
     usual = {name: amount for name, amount in adapter.usual_requests(manifest).items() if amount}
     doubt = next((reason for _, reason in adapter.unmodelled(manifest)), "")
-    return replace(arrival, readings=(*arrival.readings, labelled), usual=usual, doubt=doubt)
+    return replace(pod_set, variations=(*pod_set.variations, labelled), usual=usual, doubt=doubt)

@@ -21,119 +21,119 @@ from deskfit.solver.joint_problem import PER_NODE, PodGroup
 
 class Reasons:
     def __init__(self, solution: Solution) -> None:
-        self._solution, self._problem = solution, solution.posing.problem
+        self._solution, self._problem = solution, solution.builder.problem
         self.names: Mapping[PodSet, str] = {}  # for those without a profile
         self._causes: dict[tuple[PodGroup, str], tuple[str | None, ...]] = {}
         self._contested: dict[PodGroup, dict[str, Bits]] = {}
         self._counted: dict[frozenset[PodGroup], Counter[str]] = {}
 
-    def name(self, arrival: PodSet) -> str:
-        name = arrival.profile or self.names.get(arrival, "other pods")
-        return f"{name} (Pending)" if arrival.admitted else name
+    def name(self, pod_set: PodSet) -> str:
+        name = pod_set.profile or self.names.get(pod_set, "other pods")
+        return f"{name} (Pending)" if pod_set.admitted else name
 
-    def of(self, arrivals: Sequence[PodSet]) -> str | None:
+    def of(self, pod_sets: Sequence[PodSet]) -> str | None:
         """None if they all get a node in any order."""
         solution = self._solution
-        if solution.at_least(arrivals) == sum(one.count for one in arrivals):
+        if solution.at_least(pod_sets) == sum(one.count for one in pod_sets):
             return None
-        arrival = min(arrivals, key=lambda one: solution.at_least([one]) - one.count)
-        demand, most = solution.posing.demand_of[arrival], solution.at_most([arrival])
+        pod_set = min(pod_sets, key=lambda one: solution.at_least([one]) - one.count)
+        group, most = solution.builder.group_of[pod_set], solution.at_most([pod_set])
         if not most:
-            return self.no_seat(arrival)
-        if doubt := solution.doubt(arrival):
+            return self.no_seat(pod_set)
+        if doubt := solution.doubt(pod_set):
             return doubt
-        if solution.evicts_below is not None and most > self._problem.seats(demand):
+        if solution.evicts_below is not None and most > self._problem.seats(group):
             return "it needs room that pods of a lower priority hold, and preemption may not free it"
-        if (key := (demand, self.name(arrival))) not in self._causes:
-            self._causes[key] = self._quota(demand), self._rule(demand), self._room(arrival, demand)
+        if (key := (group, self.name(pod_set))) not in self._causes:
+            self._causes[key] = self._quota(group), self._rule(group), self._room(pod_set, group)
         causes = self._causes[key]
         return (
-            "; ".join(filter(None, (*causes, self._volumes(arrival)[0])))
+            "; ".join(filter(None, (*causes, self._volumes(pod_set)[0])))
             or "an early choice of the scheduler can block a later pod"
         )
 
-    def no_seat(self, arrival: PodSet) -> str:
+    def no_seat(self, pod_set: PodSet) -> str:
         """For one that no order places."""
-        return arrival.refusal or self._quota(self._solution.posing.demand_of[arrival]) or self._no_node(arrival)
+        return pod_set.refusal or self._quota(self._solution.builder.group_of[pod_set]) or self._no_node(pod_set)
 
-    def _quota(self, demand: PodGroup) -> str | None:
-        for option in demand.options:
+    def _quota(self, group: PodGroup) -> str | None:
+        for option in group.options:
             for entry, each in option.charges.items():
                 if isinstance(entry, QuotaEntry):
                     resource = quota_resource(entry.key)
                     left, amount = (format_units(resource, one) for one in (self._problem.quotas[entry], each))
-                    if self._problem.usable(demand) or each > self._problem.quotas[entry]:
+                    if self._problem.usable(group) or each > self._problem.quotas[entry]:
                         return f"quota {entry.quota} has {left} {entry.key} left, and each pod takes {amount}"
         return None
 
-    def _rule(self, demand: PodGroup) -> str | None:
+    def _rule(self, group: PodGroup) -> str | None:
         usable = self._problem.usable
-        keys = {rule.key for rule in demand.apart}
-        keys |= {key for key, other in self._problem.repelling(demand) if usable(other) or other.homes}
+        keys = {rule.key for rule in group.apart}
+        keys |= {key for key, other in self._problem.repelling(group) if usable(other) or other.homes}
         if keys:
             return f"anti-affinity allows one for each {listed(key if key != PER_NODE else 'node' for key in keys)}"
-        if keys := {link.key for option in demand.options for link, _ in option.spreads}:
+        if keys := {link.key for option in group.options for link, _ in option.spreads}:
             return f"they must stay evenly spread over {listed(keys)}"
-        if demand.follows:
+        if group.follows:
             return "they must be near other pods of this plan"
-        if not all(option.sure for option in demand.options):
+        if not all(option.sure for option in group.options):
             return "a pool can grow, so the webhook waits for it before it takes a fallback"
         return None
 
-    def _room(self, arrival: PodSet, demand: PodGroup) -> str | None:
-        seats, rivals = self._problem.seats(demand), self.contested(arrival)
-        others = sorted(rivals.keys() - {self.name(arrival)})
+    def _room(self, pod_set: PodSet, group: PodGroup) -> str | None:
+        seats, rivals = self._problem.seats(group), self.contested(pod_set)
+        others = sorted(rivals.keys() - {self.name(pod_set)})
         room = f"there {'is' if seats == 1 else 'are'} {counted(seats, 'free seat')}"
-        if seats < demand.count:
-            room += f" for {counted(demand.count, 'such pod')}"
+        if seats < group.count:
+            room += f" for {counted(group.count, 'such pod')}"
         elif not rivals:
             return None
         if others:
             return f"{room}, which {listed(others, 4)} can take too"
-        return room if seats < demand.count else f"{room}, which other pods can take too"
+        return room if seats < group.count else f"{room}, which other pods can take too"
 
-    def contested(self, arrival: PodSet) -> dict[str, Bits]:
+    def contested(self, pod_set: PodSet) -> dict[str, Bits]:
         """The names of those that can cost it a seat, each with the nodes on which they can."""
-        demand = self._solution.posing.demand_of[arrival]
-        if demand not in self._contested:
-            own = self._names_in(frozenset([demand]))
-            usable = self._problem.usable(demand) if own.total() > 1 else 0
-            found = self._contested[demand] = dict.fromkeys(own, usable) if usable else {}
-            for alike, nodes in self._solution.lower.rivals(demand) if demand.options else ():
-                for name in self._names_in(alike) - own if demand in alike else self._names_in(alike):
+        group = self._solution.builder.group_of[pod_set]
+        if group not in self._contested:
+            own = self._names_in(frozenset([group]))
+            usable = self._problem.usable(group) if own.total() > 1 else 0
+            found = self._contested[group] = dict.fromkeys(own, usable) if usable else {}
+            for alike, nodes in self._solution.lower.rivals(group) if group.options else ():
+                for name in self._names_in(alike) - own if group in alike else self._names_in(alike):
                     found[name] = found.get(name, 0) | nodes
-        return self._contested[demand]
+        return self._contested[group]
 
-    def _names_in(self, demands: frozenset[PodGroup]) -> Counter[str]:
-        """How many of their arrivals have each name. Counted once, as thousands of demands can have the same rivals."""
-        if demands not in self._counted:
+    def _names_in(self, groups: frozenset[PodGroup]) -> Counter[str]:
+        """How many of their pod_sets have each name. Counted once, as thousands of groups can have the same rivals."""
+        if groups not in self._counted:
             members = self._solution.members
-            self._counted[demands] = Counter(self.name(one) for demand in demands for one in members[demand])
-        return self._counted[demands]
+            self._counted[groups] = Counter(self.name(one) for group in groups for one in members[group])
+        return self._counted[groups]
 
-    def _volumes(self, arrival: PodSet) -> tuple[str | None, list[str]]:
-        """What its volumes demand of a node, and their claims."""
-        if not arrival.variants or not arrival.variants[0].pod.claims:
+    def _volumes(self, pod_set: PodSet) -> tuple[str | None, list[str]]:
+        """What its volumes require of a node, and their claims."""
+        if not pod_set.variants or not pod_set.variants[0].pod.claims:
             return None, []
-        volumes = volume_constraints(self._solution.scenario.fleet, arrival.variants[0].pod)
+        volumes = volume_constraints(self._solution.scenario.fleet, pod_set.variants[0].pod)
         rules = {rule for terms in volumes.places.values() for term in terms for rule in term.labels + term.names}
         rules.update(*volumes.zones.values())
         return f"its volume needs {listed(map(str, rules), 2)}" if rules else None, [*volumes.places | volumes.zones]
 
-    def with_claims(self, cause: str, arrival: PodSet) -> str:
-        claims = self._volumes(arrival)[1]
+    def with_claims(self, cause: str, pod_set: PodSet) -> str:
+        claims = self._volumes(pod_set)[1]
         return f"{cause} (claim {listed(claims, 3)})" if claims else cause
 
-    def _no_node(self, arrival: PodSet) -> str:
+    def _no_node(self, pod_set: PodSet) -> str:
         """Counts the nodes that suit the pod and its volumes, under the first obstacle that each has."""
         scenario = replace(self._solution.scenario, budget=StepBudget())
         obstacles: dict[str, Bits] = {}
         seen = 0
-        for pod, _ in arrival.variants:
+        for pod, _ in pod_set.variants:
             filtered = FilterResults(scenario, pod)
             if pod.gated or (filtered.volumes.blocked and not pod.node_name):
                 return "a scheduling gate holds it back" if pod.gated else filtered.volumes.blocked[0]
-            left = filtered.attracted & arrival.among & ~seen
+            left = filtered.attracted & pod_set.among & ~seen
             seen |= left
             left &= filtered.volumes.allowed(scenario.fleet.nodes) & ~scenario.cordoned
             for why in sorted(filtered.rejections, key=lambda why: why.reason.blame):
@@ -141,32 +141,32 @@ class Reasons:
                     if bits := obstacle.nodes & why.nodes & left:
                         obstacles[obstacle.predicate] = obstacles.get(obstacle.predicate, 0) | bits
                         left &= ~bits
-        tied = self._volumes(arrival)[0]
+        tied = self._volumes(pod_set)[0]
         lead, there = (f"{tied}, and ", " there") if tied else ("", "")
         if not obstacles:
             return f"{lead}no node{there} that suits it is left" if seen or scenario.lost else "no node suits it"
         parts = [saying(bits.bit_count(), predicate) for predicate, bits in obstacles.items()]
         return f"{lead}of the nodes{there} that suit it, {', '.join(parts[:4])}{', ...' * (len(parts) > 4)}"
 
-    def competition(self, arrivals: Sequence[PodSet], hardware: Hardware) -> list[Competition]:
-        """Groups the names that are linked by contested room, starting from these arrivals."""
+    def competition(self, pod_sets: Sequence[PodSet], hardware: Hardware) -> list[Competition]:
+        """Groups the names that are linked by contested room, starting from these pod_sets."""
         groups: list[tuple[set[str], Bits]] = []
-        for arrival in arrivals:
-            rivals = {name: bits for name, bits in self.contested(arrival).items() if name != self.name(arrival)}
+        for pod_set in pod_sets:
+            rivals = {name: bits for name, bits in self.contested(pod_set).items() if name != self.name(pod_set)}
             if not rivals:
                 continue
-            names, nodes = {self.name(arrival), *rivals}, 0
+            names, nodes = {self.name(pod_set), *rivals}, 0
             for bits in (*rivals.values(), *(theirs for others, theirs in groups if others & names)):
                 nodes |= bits
             names = names.union(*(others for others, _ in groups if others & names))
             groups = [*((others, theirs) for others, theirs in groups if not others & names), (names, nodes)]
-        return sorted((self._described(*group, hardware) for group in groups), key=lambda one: one.names)
+        return sorted((self._described(*one, hardware) for one in groups), key=lambda one: one.names)
 
     def _described(self, names: set[str], contested: Bits, hardware: Hardware) -> Competition:
         solution, nodes = self._solution, self._problem.nodes
-        demand_of = solution.posing.demand_of
-        members = [one for one in solution.arrivals if self.name(one) in names and self._problem.usable(demand_of[one])]
-        devices = {option.footprint.device for one in members for option in demand_of[one].options} - {""}
+        group_of = solution.builder.group_of
+        members = [one for one in solution.pod_sets if self.name(one) in names and self._problem.usable(group_of[one])]
+        devices = {option.pod_class.device for one in members for option in group_of[one].options} - {""}
         free = sum(int(self._problem.free[device][list(slots(contested))].sum()) for device in devices)
         found = (device for node in nodes.each(contested) for device in hardware.describe(node))
         models = {" ".join(filter(None, (one.model, one.slice))) for one in found if one.resource in devices} - {""}

@@ -1,4 +1,4 @@
-"""The bounds and the estimate for each arrival, from those of the demands that they were merged into."""
+"""The bounds and the estimate for each pod_set, from those of the groups that they were merged into."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,13 +10,13 @@ import numpy as np
 
 from deskfit.fleet.bits import Column
 from deskfit.model.findings import Bounds
-from deskfit.plan import search, upper_bounds
-from deskfit.plan.lower_bounds import LowerBounds
 from deskfit.plan.pod_sets import PodSet
 from deskfit.plan.problem_builder import ProblemBuilder
 from deskfit.profiles.hardware import Hardware
 from deskfit.scheduler.scenario import Scenario
+from deskfit.solver import joint_upper
 from deskfit.solver.budget import StepBudget
+from deskfit.solver.joint_lower import LowerBounds, VolumeProof
 from deskfit.solver.joint_problem import PodGroup
 from deskfit.solver.simulation import Landing, run_trial
 
@@ -32,56 +32,49 @@ class Shortfall(NamedTuple):
 class Solution:
     """Each figure is worked out when it is first asked for."""
 
-    def __init__(self, scenario: Scenario, hardware: Hardware, arrivals: Sequence[PodSet]) -> None:
-        self.scenario, self._hardware, self.arrivals = scenario, hardware, arrivals
-        self.posing = ProblemBuilder(scenario, hardware, arrivals)
+    def __init__(self, scenario: Scenario, hardware: Hardware, pod_sets: Sequence[PodSet]) -> None:
+        self.scenario, self._hardware, self.pod_sets = scenario, hardware, pod_sets
+        self.builder = ProblemBuilder(scenario, hardware, pod_sets)
         self._least: dict[PodGroup, int] = {}
         self._most: dict[PodGroup, int] = {}
         self._upper_budget = StepBudget(_STEPS)
 
     @cached_property
     def lower(self) -> LowerBounds:
-        return LowerBounds(self.posing.problem, StepBudget(_STEPS))
+        return LowerBounds(self.builder.problem, StepBudget(_STEPS))
 
     @cached_property
     def members(self) -> dict[PodGroup, list[PodSet]]:
         members: dict[PodGroup, list[PodSet]] = {}
-        for arrival, demand in self.posing.demand_of.items():
-            members.setdefault(demand, []).append(arrival)
+        for pod_set, group in self.builder.group_of.items():
+            members.setdefault(group, []).append(pod_set)
         return members
 
-    @cached_property
-    def _endings(self) -> list[dict[PodGroup, int]] | None:
-        return search.endings(self.posing.problem)
+    def _sure(self, group: PodGroup) -> int:
+        if group not in self._least:
+            self._least[group] = self.lower.at_least(group)
+        return self._least[group]
 
-    def _sure(self, demand: PodGroup) -> int:
-        if demand not in self._least:
-            least = self.lower.at_least(demand)
-            if least < demand.count and self._endings:
-                least = min(ending.get(demand, 0) for ending in self._endings)
-            self._least[demand] = least
-        return self._least[demand]
-
-    def is_short(self, demand: PodGroup) -> bool:
+    def is_short(self, group: PodGroup) -> bool:
         """Whether the bound below leaves some of its pods out."""
-        return self._sure(demand) < demand.count
+        return self._sure(group) < group.count
 
     @cached_property
     def evicts_below(self) -> int | None:
         """The highest priority of a pod that may find no room, and could then preempt running pods."""
         preempting = [
             pod.priority
-            for arrival, demand in self.posing.demand_of.items()
-            for pod, _ in arrival.variants[:1]
-            if pod.preempts and not pod.node_name and self._has_victims(arrival, pod.priority) and self.is_short(demand)
+            for pod_set, group in self.builder.group_of.items()
+            for pod, _ in pod_set.variants[:1]
+            if pod.preempts and not pod.node_name and self._has_victims(pod_set, pod.priority) and self.is_short(group)
         ]
         return max(preempting, default=None)
 
-    def _has_victims(self, arrival: PodSet, priority: int) -> bool:
+    def _has_victims(self, pod_set: PodSet, priority: int) -> bool:
         fleet = self.scenario.fleet
         if priority <= min(fleet.pods.priorities, default=priority):
             return False
-        return bool((self._lowest_priorities[fleet.nodes.mask(self.posing.eligible[arrival])] < priority).any())
+        return bool((self._lowest_priorities[fleet.nodes.mask(self.builder.eligible[pod_set])] < priority).any())
 
     @cached_property
     def _lowest_priorities(self) -> Column:
@@ -95,87 +88,88 @@ class Solution:
     def _best_case(self) -> ProblemBuilder:
         """An eviction can free more than the pod that causes it needs, so every pod may gain by it."""
         if (below := self.evicts_below) is None:
-            return self.posing
+            return self.builder
         # Victims give their quota back.
         refunded = {pod.namespace for pod in self.scenario.fleet.pods.each() if pod.node and pod.priority < below}
-        arrivals = [replace(one, admitted=True) if one.namespace in refunded else one for one in self.arrivals]
-        posing = ProblemBuilder(replace(self.scenario, evict_below=below), self._hardware, arrivals)
-        posing.demand_of = dict(zip(self.arrivals, posing.demand_of.values(), strict=True))
-        return posing
+        pod_sets = [replace(one, admitted=True) if one.namespace in refunded else one for one in self.pod_sets]
+        builder = ProblemBuilder(replace(self.scenario, evict_below=below), self._hardware, pod_sets)
+        builder.group_of = dict(zip(self.pod_sets, builder.group_of.values(), strict=True))
+        return builder
 
-    def doubt(self, arrival: PodSet) -> str:
+    def doubt(self, pod_set: PodSet) -> str:
         """Why no bound below is known for it."""
-        if why := self.posing.unknown.get(arrival) or arrival.doubt or self.posing.doubts.get(arrival):
+        if why := self.builder.unknown.get(pod_set) or pod_set.doubt or self.builder.doubts.get(pod_set):
             return why
-        if self.evicts_below is not None and arrival.variants:
-            pod = arrival.variants[0].pod
+        if self.evicts_below is not None and pod_set.variants:
+            pod = pod_set.variants[0].pod
             if pod.priority < self.evicts_below or not pod.preempts:
                 return "pods of a higher priority may preempt others, which then need room too"
         return ""
 
-    def is_unknown(self, arrival: PodSet) -> bool:
-        return arrival in self.posing.unknown or bool(arrival.doubt)
+    def is_unknown(self, pod_set: PodSet) -> bool:
+        return pod_set in self.builder.unknown or bool(pod_set.doubt)
 
-    def at_least(self, arrivals: Sequence[PodSet], *, ordered: bool = False) -> int:
+    def at_least(self, pod_sets: Sequence[PodSet], *, ordered: bool = False) -> int:
         """Of these together. If they are `ordered`, one that waits holds back the rest."""
         left: Counter[PodGroup] = Counter()
-        for arrival in arrivals:
-            left[self.posing.demand_of[arrival]] += 0 if self.doubt(arrival) else arrival.count
-        for demand, own in left.items():
-            left[demand] = max(0, self._sure(demand) - (demand.count - own)) if own else 0
+        for pod_set in pod_sets:
+            left[self.builder.group_of[pod_set]] += 0 if self.doubt(pod_set) else pod_set.count
+        for group, own in left.items():
+            left[group] = max(0, self._sure(group) - (group.count - own)) if own else 0
 
-        def take(arrival: PodSet) -> int:
-            taken = 0 if self.doubt(arrival) else min(arrival.count, left[self.posing.demand_of[arrival]])
-            left[self.posing.demand_of[arrival]] -= taken
+        def take(pod_set: PodSet) -> int:
+            taken = 0 if self.doubt(pod_set) else min(pod_set.count, left[self.builder.group_of[pod_set]])
+            left[self.builder.group_of[pod_set]] -= taken
             return taken
 
-        return _added(arrivals, take, ordered=ordered)
+        return _added(pod_sets, take, ordered=ordered)
 
-    def _limit(self, demand: PodGroup) -> int:
-        if demand not in self._most:
-            self._most[demand] = upper_bounds.at_most(self._best_case.problem, demand, self._upper_budget)
-        return self._most[demand]
+    def _limit(self, group: PodGroup) -> int:
+        if group not in self._most:
+            self._most[group] = joint_upper.at_most(self._best_case.problem, group, self._upper_budget)
+        return self._most[group]
 
-    def at_most(self, arrivals: Sequence[PodSet], *, ordered: bool = False) -> int:
+    def at_most(self, pod_sets: Sequence[PodSet], *, ordered: bool = False) -> int:
         taken: Counter[PodGroup] = Counter()
 
-        def take(arrival: PodSet) -> int:
-            if arrival in self.posing.unknown:
-                return arrival.count
-            demand = self._best_case.demand_of[arrival]
-            most = min(arrival.count, self._limit(demand) - taken[demand])
-            taken[demand] += most
+        def take(pod_set: PodSet) -> int:
+            if pod_set in self.builder.unknown:
+                return pod_set.count
+            group = self._best_case.group_of[pod_set]
+            most = min(pod_set.count, self._limit(group) - taken[group])
+            taken[group] += most
             return most
 
-        most = _added(arrivals, take, ordered=ordered)
-        return min(most, sum(one.count for one in arrivals) - self.shortfall(arrivals).pods) if len(taken) > 1 else most
+        most = _added(pod_sets, take, ordered=ordered)
+        return min(most, sum(one.count for one in pod_sets) - self.shortfall(pod_sets).pods) if len(taken) > 1 else most
 
-    def placed(self, arrivals: Sequence[PodSet], *, ordered: bool = False) -> Bounds:
-        return Bounds(self.at_least(arrivals, ordered=ordered), self.at_most(arrivals, ordered=ordered))
+    def placed(self, pod_sets: Sequence[PodSet], *, ordered: bool = False) -> Bounds:
+        return Bounds(self.at_least(pod_sets, ordered=ordered), self.at_most(pod_sets, ordered=ordered))
 
-    def shortfall(self, arrivals: Sequence[PodSet]) -> Shortfall:
-        """At least so many of these get no node, even if they come before all others."""
-        known = [arrival for arrival in arrivals if arrival not in self.posing.unknown]
+    def shortfall(self, pod_sets: Sequence[PodSet]) -> Shortfall:
+        """Counts the pods of these sets that get no node, even if they come before all others."""
+        known = [pod_set for pod_set in pod_sets if pod_set not in self.builder.unknown]
         counts: Counter[PodGroup] = Counter()
-        for arrival in known:
-            counts[self._best_case.demand_of[arrival]] += arrival.count
-        most = {demand: min(count, self._limit(demand)) for demand, count in counts.items()}
-        together, demands = upper_bounds.shortfall(self._best_case.problem, most)
-        short = {*demands, *(demand for demand in most if 0 < most[demand] < counts[demand])}
-        rivals = [arrival for arrival in known if self._best_case.demand_of[arrival] in short]
-        pods = counts.total() - sum(most.values()) + together
-        if len(counts) > 1 and self._best_case is self.posing and pods < counts.total() and self._endings:
-            lacking = (sum(max(0, n - ending.get(one, 0)) for one, n in counts.items()) for ending in self._endings)
-            pods = min(lacking)
-        return Shortfall(pods, rivals)
+        for pod_set in known:
+            counts[self._best_case.group_of[pod_set]] += pod_set.count
+        most = {group: min(count, self._limit(group)) for group, count in counts.items()}
+        contending = {group: pods for group, pods in most.items() if not self._volumes.fits(group)}
+        together, groups = joint_upper.shortfall(self._best_case.problem, contending)
+        short = {*groups, *(group for group in most if 0 < most[group] < counts[group])}
+        rivals = [pod_set for pod_set in known if self._best_case.group_of[pod_set] in short]
+        return Shortfall(counts.total() - sum(most.values()) + together, rivals)
+
+    @cached_property
+    def _volumes(self) -> VolumeProof:
+        return VolumeProof(self._best_case.problem)
 
     @cached_property
     def landings(self) -> dict[PodSet, list[Landing]]:
-        """Where one trial put the pods. Arrivals that are one demand take turns."""
-        waiting = {self.posing.demand_of[arrival] for arrival in self.arrivals if arrival.admitted}
-        landings: dict[PodSet, list[Landing]] = {arrival: [] for arrival in self.arrivals}
-        for demand, found in run_trial(self.posing.problem, waiting).items():
-            members = self.members[demand]
+        """Where one trial put the pods. Arrivals that are one group take turns."""
+        waiting = {self.builder.group_of[pod_set] for pod_set in self.pod_sets if pod_set.admitted}
+        landings: dict[PodSet, list[Landing]] = {pod_set: [] for pod_set in self.pod_sets}
+        for group, found in run_trial(self.builder.problem, waiting).items():
+            members = self.members[group]
             turns = [
                 ((number + 0.5) / member.count, index)
                 for index, member in enumerate(members)
@@ -185,14 +179,14 @@ class Solution:
                 landings[members[index]].append(landing)
         return landings
 
-    def likely(self, arrivals: Sequence[PodSet], *, ordered: bool = False) -> int:
-        return _added(arrivals, lambda arrival: len(self.landings[arrival]), ordered=ordered)
+    def likely(self, pod_sets: Sequence[PodSet], *, ordered: bool = False) -> int:
+        return _added(pod_sets, lambda pod_set: len(self.landings[pod_set]), ordered=ordered)
 
 
-def _added(arrivals: Sequence[PodSet], placed: Callable[[PodSet], int], *, ordered: bool) -> int:
+def _added(pod_sets: Sequence[PodSet], placed: Callable[[PodSet], int], *, ordered: bool) -> int:
     total = 0
-    for arrival in arrivals:
-        total += (own := placed(arrival))
-        if ordered and own < arrival.count:
+    for pod_set in pod_sets:
+        total += (own := placed(pod_set))
+        if ordered and own < pod_set.count:
             break
     return total

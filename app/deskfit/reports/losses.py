@@ -42,13 +42,13 @@ class LostNodes:
             replacements, replacements.context.fleet, lost=lost, desktops_only=True, with_pending=False
         )
 
-    def _arrivals(self, profile: str) -> list[PodSet]:
+    def _pod_sets(self, profile: str) -> list[PodSet]:
         pods = (pod for pod in self._state.displaced if pod.labels[PROFILE_LABEL] == profile)
-        return list(dict.fromkeys(self._state.arrival_of[key_of(pod)] for pod in pods))
+        return list(dict.fromkeys(self._state.pod_set_of[key_of(pod)] for pod in pods))
 
     def shortfall(self, profile: str) -> int:
         """At least so many of its desktops get no node, even if they come first."""
-        return self._state.solution.shortfall(self._arrivals(profile)).pods
+        return self._state.solution.shortfall(self._pod_sets(profile)).pods
 
     @cached_property
     def joint_shortfall(self) -> int:
@@ -59,13 +59,13 @@ class LostNodes:
         state = self._state
         hopeless = {
             one: state.reasons.with_claims(state.reasons.no_seat(one), one)
-            for one in self._arrivals(profile)
+            for one in self._pod_sets(profile)
             if not state.solution.at_most([one])
         }
         return tuple(
-            Stranded(pod.namespace, pod.name, pod.node, hopeless[arrival])
+            Stranded(pod.namespace, pod.name, pod.node, hopeless[pod_set])
             for pod in state.displaced
-            if (arrival := state.arrival_of[key_of(pod)]) in hopeless
+            if (pod_set := state.pod_set_of[key_of(pod)]) in hopeless
         )
 
 
@@ -110,18 +110,18 @@ class ZoneLoss(NamedTuple):
 class Losses:
     """The worst loss strands the most desktops, and then leaves the fewest seats once the displaced have theirs."""
 
-    def __init__(self, seating: ProfileSeats, now: Seats, emptied: Seats, strandings: Strandings) -> None:
-        self._seating, self._strandings = seating, strandings
-        self._nodes, pods = seating.scenario.fleet.nodes, seating.scenario.fleet.pods
-        running = seating.scenario.split(seating.desktops)[0]
+    def __init__(self, seats: ProfileSeats, now: Seats, emptied: Seats, strandings: Strandings) -> None:
+        self._seating, self._strandings = seats, strandings
+        self._nodes, pods = seats.scenario.fleet.nodes, seats.scenario.fleet.pods
+        running = seats.scenario.split(seats.desktops)[0]
         self._desktops = running = running[~pods.terminating[running]]
-        at_home = np.isin(running, list(pods.in_namespace(seating.pod.namespace)))
+        at_home = np.isin(running, list(pods.in_namespace(seats.pod.namespace)))
         self._running = np.bincount(pods.node_of[running], minlength=self._nodes.size)
         self._charged = np.bincount(pods.node_of[running[at_home]], minlength=self._nodes.size)
         self._at_stake, self._size = now.room + self._running, emptied.room
         self._rules = [rule.codes for rule in now.anti_affinity] + [rule.codes for rule in now.spreads]
         # Otherwise seats simply add up, and the largest loss leaves the fewest.
-        self._entangled = bool(self._rules or seating.pod.affinity)
+        self._entangled = bool(self._rules or seats.pod.affinity)
 
     def worst_node(self) -> Loss | None:
         rows = _largest_first(self._at_stake, self._size)

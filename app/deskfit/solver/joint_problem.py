@@ -1,6 +1,6 @@
-"""Placing different pods together, reduced to numbers. `placement.problem` does the same for one workload."""
+"""Placing different pods together, reduced to numbers. `problem` does the same for one workload."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +9,11 @@ import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, from_mask, union
 from deskfit.fleet.nodes import NodeIndex
-from deskfit.solver.problem import UNLIMITED, AntiAffinity, SelfAffinity, Spread, joint_codes
+from deskfit.solver.choices import Charges, ChoiceRoom, Choices, fitting
+from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
 
 PER_NODE = ""  # in place of a topology key: each node is a domain
+MOST_CLASSES = 48  # past this, pod classes of a like size are taken together
 
 
 class Share(NamedTuple):
@@ -25,14 +27,21 @@ class Share(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PodClass:
-    """Where a pod can go, and what it takes there. Pods with equal footprints share one object."""
+    """Where a pod can go, and what it takes there. Pods that are equal in this share one object."""
 
     nodes: Bits  # they pass every filter that is not about resources
     reach: Bits  # the same, if other pods of the plan help: as affinity targets, or by evening out a spread
     requests: Mapping[str, int]  # with the pod slot
-    smallest: Mapping[str, int]  # less for a virtual machine, and where one footprint stands for several
+    smallest: Mapping[str, int]  # less for a virtual machine, and where one class stands for several
     device: str = ""  # the resource that differs between a profile's choices
     shares: Mapping[str, Share] = field(default_factory=dict)  # by plugin
+
+    def least_use(self, name: str) -> int:
+        """Returns the least that one pod takes of a resource, or of a plugin's supply."""
+        return self.shares[name].least if name in self.shares else self.smallest.get(name, 0)
+
+    def most_use(self, name: str) -> int:
+        return self.shares[name].most if name in self.shares else self.requests.get(name, 0)
 
 
 class Link(NamedTuple):
@@ -46,12 +55,22 @@ class Link(NamedTuple):
 class Option:
     """A pod as one of its profile's choices makes it."""
 
-    footprint: PodClass
-    charges: Mapping[Hashable, int] = field(default_factory=dict)  # by entry of a quota
+    pod_class: PodClass
+    charges: Charges = field(default_factory=dict)
     spreads: tuple[tuple[Link, Spread], ...] = ()
     together: tuple[SelfAffinity, ...] = ()
     sure: bool = True  # a pod waits only if this option has no seat
+    left: Column | int = UNLIMITED  # the seats that pods of the options before it leave of the plugins' supplies
     preference: Callable[[], Column] | None = None  # the scheduler's score for each node, apart from resources
+
+    @cached_property
+    def rules(self) -> Hashable:
+        """All that bears on the bounds besides the class, in a form that can be compared."""
+        spreads = tuple(
+            (link, rule.skew, rule.too_few, rule.codes.tobytes(), rule.counts.tobytes(), rule.lift.tobytes())
+            for link, rule in self.spreads
+        )
+        return frozenset(self.charges.items()), spreads, tuple(rule.key for rule in self.together), self.sure
 
 
 @dataclass(eq=False)
@@ -78,73 +97,108 @@ class JointProblem:
     nodes: NodeIndex
     free: Mapping[str, Column]  # by resource; never negative
     supplies: Mapping[str, Column]  # by plugin: the units that `Share`s take from
-    quotas: Mapping[Hashable, int]  # what is left of each entry that these pods could use up
-    demands: list[PodGroup]
+    quotas: Charges  # what is left of each entry that these pods could use up
+    groups: list[PodGroup]
     _rooms: dict[PodClass, Column] = field(default_factory=dict)
 
-    def room(self, footprint: PodClass) -> Column:
-        """The most such pods on each node. Do not write to it."""
-        if footprint not in self._rooms:
-            room = self.fitting(footprint.smallest) * self.nodes.mask(footprint.reach)
-            for share in footprint.shares.values():
+    def room(self, pod_class: PodClass) -> Column:
+        """Returns the most such pods on each node. Do not write to it."""
+        if pod_class not in self._rooms:
+            room = fitting(self.free, pod_class.smallest) * self.nodes.mask(pod_class.reach)
+            for share in pod_class.shares.values():
                 room = np.minimum(room, share.seats)
-            self._rooms[footprint] = room
-        return self._rooms[footprint]
+            self._rooms[pod_class] = room
+        return self._rooms[pod_class]
 
-    def usable(self, demand: PodGroup) -> Bits:
-        return union(from_mask(self.room(option.footprint) > 0) for option in demand.options)
+    def sure_room(self, pod_class: PodClass) -> Column:
+        """Returns the pods that each node takes at least, as long as no other pod comes."""
+        room: Column = np.min([free // need for free, need in self.needs(pod_class).values()], axis=0)
+        return np.where(self.nodes.mask(pod_class.nodes), room.clip(max=UNLIMITED), 0)
 
-    def joint_room(self, footprints: Sequence[PodClass]) -> Column:
-        """For pods with any of these. Choices of one device share its room, and all share the rest of the node."""
-        by_device: dict[Hashable, Column] = {}
-        for footprint in footprints:
-            key = footprint.device or footprint
-            by_device[key] = np.maximum(by_device.get(key, 0), self.room(footprint))
-        needs = [footprint.smallest for footprint in footprints]
-        common = {name: min(one[name] for one in needs) for name in needs[0] if all(name in one for one in needs)}
-        room: Column = np.minimum(np.sum(list(by_device.values()), axis=0), self.fitting(common))
-        return room
+    def needs(self, pod_class: PodClass) -> dict[str, tuple[Column, int]]:
+        """Returns what is free of each thing that such a pod needs, with the most that it needs of it."""
+        resources = {name: (self.free[name], amount) for name, amount in pod_class.requests.items()}
+        return resources | {name: (share.sure, 1) for name, share in pod_class.shares.items()}
 
-    def seats(self, demand: PodGroup) -> int:
-        """By room alone."""
-        return int(self.joint_room([option.footprint for option in demand.options]).sum()) if demand.options else 0
+    def usable(self, group: PodGroup) -> Bits:
+        return union(from_mask(self.room(option.pod_class) > 0) for option in group.options)
 
-    def fitting(self, requests: Mapping[str, int]) -> Column:
-        room = np.full(self.nodes.size, UNLIMITED)
-        for name, amount in requests.items():
-            np.minimum(room, self.free[name] // amount, out=room)
-        return room
+    def seats(self, group: PodGroup) -> int:
+        """Counts a group's seats by room alone."""
+        rooms = [self.choice(option.pod_class, Problem(self.room(option.pod_class))) for option in group.options]
+        return int(Choices(rooms, self.free, {}).widest.room.sum()) if rooms else 0
+
+    def choice(self, pod_class: PodClass, problem: Problem) -> ChoiceRoom:
+        """Returns one option in the numbers that give an upper bound."""
+        return ChoiceRoom(problem, problem.room, pod_class.smallest, pod_class.device, {})
+
+    def is_per_node(self, key: str) -> bool:
+        return key in (PER_NODE, HOST_PORT) or self.nodes.is_per_node(key)
 
     def codes(self, key: str) -> Column:
-        return np.arange(self.nodes.size) if key == PER_NODE else self.nodes.domains(key).codes
+        return np.arange(self.nodes.size) if key in (PER_NODE, HOST_PORT) else self.nodes.domains(key).codes
+
+    def domains(self, key: str) -> Column:
+        """Returns each node's domain for a programme. If a node is its own, only whether it has the key counts."""
+        return self.codes(key).clip(max=0) if self.is_per_node(key) else self.codes(key)
 
     def selected(self, link: Link) -> list[PodGroup]:
         return self._selected.get(link, [])
 
-    def repelling(self, demand: PodGroup) -> Iterator[tuple[str, PodGroup]]:
-        """The other demands that cannot share a domain with this one, each with the topology key."""
-        found = [(link.key, other) for link in demand.repels for other in self.selected(link)]
-        found += [(link.key, other) for link in demand.selected_by for other in self._holders.get(link, ())]
-        return (pair for pair in dict.fromkeys(found) if pair[1] is not demand)
+    def repelling(self, group: PodGroup) -> Iterator[tuple[str, PodGroup]]:
+        """Yields the other groups that cannot share a domain with this one, each with the topology key."""
+        found = [(link.key, other) for link in group.repels for other in self.selected(link)]
+        found += [(link.key, other) for link in group.selected_by for other in self._holders.get(link, ())]
+        return (pair for pair in dict.fromkeys(found) if pair[1] is not group)
+
+    def classes(self, group: PodGroup) -> tuple[PodClass, ...]:
+        """Returns the classes that stand for a group's options in a programme."""
+        return tuple(self._stand_ins[option.pod_class] for option in group.options)
+
+    def in_order(self, groups: Iterable[PodGroup]) -> list[PodGroup]:
+        """Sorts groups as the problem lists them, so that the solver is given the same programme in every run."""
+        return sorted(groups, key=self._places.__getitem__)
+
+    @cached_property
+    def _places(self) -> dict[PodGroup, int]:
+        return {group: place for place, group in enumerate(self.groups)}
+
+    @cached_property
+    def _stand_ins(self) -> dict[PodClass, PodClass]:
+        found = {option.pod_class: option.pod_class for group in self.groups for option in group.options}
+        for bits in (1, 3, 64):
+            if len(set(found.values())) > MOST_CLASSES:
+                found = _coarsened(found, bits)
+        return found
 
     @cached_property
     def _selected(self) -> dict[Link, list[PodGroup]]:
-        return _index((link, demand) for demand in self.demands for link in demand.selected_by)
+        return _index((link, group) for group in self.groups for link in group.selected_by)
 
     @cached_property
     def _holders(self) -> dict[Link, list[PodGroup]]:
-        return _index((link, demand) for demand in self.demands for link in demand.repels)
+        return _index((link, group) for group in self.groups for link in group.repels)
 
 
 def _index(pairs: Iterable[tuple[Link, PodGroup]]) -> dict[Link, list[PodGroup]]:
     found: dict[Link, list[PodGroup]] = {}
-    for link, demand in pairs:
-        found.setdefault(link, []).append(demand)
+    for link, group in pairs:
+        found.setdefault(link, []).append(group)
     return found
 
 
-def node_classes(columns: list[Column]) -> tuple[list[list[int]], list[int]]:
-    """Rows that are equal in every column are one class: each column's value in each class, and the classes' sizes."""
-    small = [one if one.max(initial=0) <= UNLIMITED else np.unique(one, return_inverse=True)[1] for one in columns]
-    _, first, sizes = np.unique(joint_codes(small, len(columns[0])), return_index=True, return_counts=True)
-    return [column[first].tolist() for column in columns], sizes.tolist()
+def _coarsened(classes: Iterable[PodClass], bits: int) -> dict[PodClass, PodClass]:
+    """Lets one class stand for all that differ only in requests of a like size: within a factor of 2**bits."""
+    alike: dict[Hashable, list[PodClass]] = {}
+    for one in classes:
+        sizes = frozenset((name, amount.bit_length() // bits) for name, amount in one.requests.items())
+        key = (one.nodes, one.reach, one.device, one.requests.get(one.device), sizes)
+        alike.setdefault(one if one.shares or one.smallest != one.requests else key, []).append(one)
+    found: dict[PodClass, PodClass] = {}
+    for first, *rest in alike.values():
+        largest, smallest = (
+            {name: pick(one.requests[name] for one in (first, *rest)) for name in first.requests} for pick in (max, min)
+        )
+        whole = PodClass(first.nodes, first.reach, largest, smallest, first.device) if rest else first
+        found |= dict.fromkeys((first, *rest), whole)
+    return found
