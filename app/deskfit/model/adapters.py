@@ -1,4 +1,4 @@
-"""One adapter for each way of making pods. Other code asks an adapter what its controller does, never a kind."""
+"""One adapter for each kind that makes pods. Other code asks the adapter what a controller does, not the kind."""
 
 import re
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ def get_amount(parent: Json, key: str, at: Path, default: Amount) -> Amount:
 
 
 class PodIdentity(NamedTuple):
-    """What a controller puts on the first pod that it makes."""
+    """The name, labels and owner that a controller gives the first pod that it makes."""
 
     name: str
     labels: dict[str, str]
@@ -74,7 +74,7 @@ class PodIdentity(NamedTuple):
 
 
 class WorkloadAdapter:
-    """The defaults are those of a ReplicaSet."""
+    """Describes how a kind's controller makes and replaces pods. The defaults are those of a ReplicaSet."""
 
     template_path: tuple[str, ...] = ("spec", "template")
     is_pod = False  # the object is the pod itself
@@ -105,7 +105,7 @@ class WorkloadAdapter:
         return get_selector(spec, "selector", at)
 
     def strategy(self, obj: Json) -> Strategy | None:
-        """None if a change of the template replaces no pods, or does so in a way that is not modelled."""
+        """The update strategy. None if a template change replaces no pods, or does so in a way that is not modelled."""
         return None
 
     def held_back(self, obj: Json, replicas: int) -> int:
@@ -129,11 +129,11 @@ class WorkloadAdapter:
         return set()
 
     def awaited_labels(self, obj: Json) -> dict[str, str]:
-        """Node labels that its pod needs besides. Its controller's agent publishes them, so a node may gain them."""
+        """Further node labels that its pod needs. The controller's agent publishes them, so a node may gain them."""
         return {}
 
     def usual_requests(self, obj: Json) -> dict[str, int]:
-        """If the template is a lower bound: what its pod asks for under the controller's default settings."""
+        """The pod's requests under the controller's default settings, where the template is only a lower bound."""
         return {}
 
     def unmodelled(self, obj: Json) -> Iterator[tuple[Path, str]]:
@@ -158,7 +158,7 @@ class RollingAdapter(WorkloadAdapter):
         return descend(obj, "spec", self.strategy_field)
 
     def _type(self, obj: Json) -> str:
-        """A misspelling of a known type is an error. Any other type may be that of a newer Kubernetes."""
+        """Reads the strategy type. A misspelt known type is an error; any other may be that of a newer Kubernetes."""
         section, at = self._section(obj), ("spec", self.strategy_field)
         found = get_str(section, "type", at, self.strategy_types[0])
         if found not in self.strategy_types and nearest(found.lower(), map(str.lower, self.strategy_types), 0.8):
@@ -215,7 +215,7 @@ class DeploymentAdapter(ArgoRolloutAdapter):
 
 
 class AdvancedStatefulSetAdapter(RollingAdapter):
-    """OpenKruise's. It makes pods as the built-in kind does, and has other ways of replacing them."""
+    """OpenKruise's version of the kind. It makes pods as the built-in one does, but replaces them in other ways."""
 
     has_ordinals = True
     revision_label = REVISION_HASH
@@ -237,7 +237,7 @@ class StatefulSetAdapter(AdvancedStatefulSetAdapter):
 
 
 class AdvancedDaemonSetAdapter(RollingAdapter):
-    """OpenKruise's. It makes pods as the built-in kind does, and has other ways of replacing them."""
+    """OpenKruise's version of the kind. It makes pods as the built-in one does, but replaces them in other ways."""
 
     per_node, rolls = True, False  # a new pod has its own node to go to
     revision_label = REVISION_HASH

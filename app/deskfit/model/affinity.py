@@ -19,7 +19,7 @@ from deskfit.model.selectors import Requirement, Selector, get_selector, matches
 
 
 class PodTerm(NamedTuple):
-    """The owner's namespace is already filled in where the term names none."""
+    """A pod affinity or anti-affinity term. Where it names no namespace, the pod's own is already filled in."""
 
     key: str
     selector: Selector | None
@@ -42,7 +42,7 @@ class SpreadConstraint(NamedTuple):
     node_by_node: bool = False  # it sees no node but the one that is being tried
 
     def counts(self, labels: Labels) -> bool:
-        """Unlike in an affinity term, the empty selector counts nothing."""
+        """Whether a pod with these labels is counted. Unlike in an affinity term, the empty selector matches none."""
         return bool(self.selector) and matches(self.selector, labels)
 
 
@@ -71,14 +71,14 @@ def parse_pod_term(raw: Json, at: Path, namespace: str, labels: Labels) -> PodTe
 
 
 def required_terms(rules: Json, at: Path, namespace: str, labels: Labels) -> tuple[PodTerm, ...]:
-    """From a podAffinity or podAntiAffinity mapping."""
+    """Reads the required terms of a podAffinity or podAntiAffinity mapping."""
     if REQUIRED not in rules:
         return ()
     return tuple([parse_pod_term(*item, namespace, labels) for item in each_map(rules, REQUIRED, at)])
 
 
 def preferred_terms(rules: Json, at: Path, namespace: str, labels: Labels) -> tuple[tuple[int, PodTerm], ...]:
-    """Weights and terms, from a podAffinity or podAntiAffinity mapping."""
+    """Reads the preferred terms of a podAffinity or podAntiAffinity mapping, each with its weight."""
     found = []
     for raw, where in each_map(rules, PREFERRED, at):
         term = parse_pod_term(get_map(raw, "podAffinityTerm", where), (*where, "podAffinityTerm"), namespace, labels)

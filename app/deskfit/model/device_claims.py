@@ -27,7 +27,7 @@ MOST_DEVICES = 32  # in one claim; also the most requests, selectors of a reques
 MOST_ALTERNATIVES = 8
 MOST_USERS = 256  # pods that share one claim
 
-_MOST_TEXT = 64 << 10  # of one claim that is kept in memory; a legal one can have a megabyte
+_MOST_TEXT = 64 << 10  # the most selector text that is kept of one claim; a legal one can have a megabyte
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 
 
@@ -65,7 +65,7 @@ class ClaimSpec(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ResourceClaim:
-    """Compared by identity, so that a tuple of all claims is a cheap key for what is derived from them."""
+    """A parsed ResourceClaim. Compared by identity, so that a tuple of all claims is a cheap cache key."""
 
     namespace: str
     name: str
@@ -75,7 +75,7 @@ class ResourceClaim:
     nodes: tuple[NodeTerm, ...] | None  # where the allocation can be used; None is anywhere
     users: tuple[str, ...]  # the pods that it is reserved for; "" stands for a user of another kind
     owner: str  # the pod that it was made for from a template, if any
-    entry: str  # that pod's name for it
+    entry: str  # its name in that pod's spec.resourceClaims
     terminating: bool
 
 
@@ -102,7 +102,7 @@ def get_claim_references(spec: Json, at: Path) -> tuple[ClaimReference, ...]:
 
 
 def with_templates(references: tuple[ClaimReference, ...], templates: Iterable[Json]) -> tuple[ClaimReference, ...]:
-    """For a pod whose templates will be created along with it."""
+    """Fills in each reference's spec from the ResourceClaimTemplates that will be created along with the pod."""
     specs = {identity(template)[1]: parse_claim_template(template) for template in templates}
     return tuple(one._replace(planned=specs.get(one.template, one.planned)) for one in references)
 
@@ -169,7 +169,7 @@ def _claim_spec(spec: Json, at: Path) -> ClaimSpec:
 
 @lru_cache(maxsize=128)
 def _first_equal(spec: ClaimSpec) -> ClaimSpec:
-    """The claims that were made from one template share one record."""
+    """Interns a spec, so that the claims made from one template share one record."""
     return spec
 
 

@@ -29,7 +29,7 @@ Attribute = str | int | bool | Version
 
 
 class PublishedDevice(NamedTuple):
-    """Attributes and capacities are keyed by their full name, such as gpu.nvidia.com/productName."""
+    """A device in a ResourceSlice. Attributes and capacities are keyed by full name: gpu.nvidia.com/productName."""
 
     id: str  # driver/pool/name
     driver: str
@@ -41,7 +41,7 @@ class PublishedDevice(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ResourceSlice:
-    """Compared by identity, so that a tuple of all slices is a cheap key for what is derived from them."""
+    """A parsed ResourceSlice. Compared by identity, so that a tuple of all slices is a cheap cache key."""
 
     driver: str
     node: str
@@ -51,7 +51,7 @@ class ResourceSlice:
     devices: tuple[PublishedDevice, ...]
 
     def on_node(self, node: str) -> "ResourceSlice":
-        """As a copy of its node would publish it."""
+        """The slice as a copy of its node, with the given name, would publish it."""
         pool = f"{self.pool} on {node}"
         devices = (
             device._replace(id=device_id(self.driver, pool, device.id.rpartition("/")[2]), node=node)
@@ -66,7 +66,7 @@ class DeviceClass(NamedTuple):
 
 
 def current(slices: Collection[ResourceSlice]) -> list[ResourceSlice]:
-    """Only a pool's highest generation counts."""
+    """The slices of each pool's highest generation. Older ones do not count."""
     newest: dict[tuple[str, str], int] = {}
     for one in slices:
         newest[one.driver, one.pool] = max(one.generation, newest.get((one.driver, one.pool), 0))
@@ -86,7 +86,7 @@ def get_expressions(parent: Json, at: Path) -> tuple[str, ...]:
 
 
 def get_long(parent: Json, key: str, at: Path, default: int) -> int:
-    """A 64-bit count."""
+    """Reads a non-negative int64."""
     value = parent.get(key)
     if value is None:
         return default

@@ -16,18 +16,18 @@ _LEADING_COLONS = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
-    """For people: the text on one line, with backslashes that show and disarm whatever would be acted on."""
+    """Escapes text for people to read: one line, with control characters and CI commands disarmed by backslashes."""
     one_line = _CONTROL_OR_NEWLINE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     return _COMMAND_MARKER.sub(r"#\\", _LEADING_COLONS.sub(r"\1:\\", one_line))
 
 
 def is_active(text: str) -> bool:
-    """Whether some of the text would be acted on. YAML must put such a string in double quotes, on one line."""
+    """Whether the text holds a control character or a CI command. YAML must double-quote such a string, on one line."""
     return bool(_CONTROL_OR_MARKER.search(text) or _LEADING_COLONS.search(text))
 
 
 def escape_quoted(document: str) -> str:
-    """For programs: JSON, or YAML whose active strings are in double quotes, with the same values and nothing active.
+    """Escapes control characters and CI commands in JSON, or in YAML that double-quotes them, keeping the values.
 
     Both formats read \\u0023 as #.
     """

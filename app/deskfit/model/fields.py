@@ -43,7 +43,7 @@ def pointer(path: Path) -> str:
 
 
 def wrong_type(path: Path, expected: str, value: object) -> InvalidObject:
-    """The value itself is left out: it may be a password."""
+    """Builds the error for a field of the wrong type. The value is left out, since it may be a password."""
     found = "null" if value is None else _TYPE_NAMES.get(type(value), type(value).__name__)
     advice = "; put it in quotes" if expected == "a string" and isinstance(value, bool | int | float) else ""
     return InvalidObject(path, f"expected {expected}, found {found}{advice}")
@@ -79,7 +79,7 @@ def get_str(parent: Json, key: str, at: Path, default: str = "") -> str:
 
 
 def get_choice(parent: Json, key: str, at: Path, choices: tuple[str, ...]) -> str:
-    """One of the choices; the first is the default."""
+    """Reads a string that must be one of the choices. The first is the default."""
     value = get_str(parent, key, at, choices[0])
     if value not in choices:
         raise InvalidObject((*at, key), f"{value[:63]!r} is not one of {', '.join(filter(None, choices))}")

@@ -1,4 +1,4 @@
-"""The fields that a snapshot keeps of pods and workloads. They are kept by name, so what is unknown is left out."""
+"""The fields that a snapshot keeps of pods and workloads. Any field that is not listed here is left out."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ Kept = dict[str, "Kept | None"]
 
 
 def keep(whole: str = "", **partly: Kept) -> Kept:
-    """`whole` holds names, with spaces between them."""
+    """Builds a set of kept fields. `whole` names those kept whole, with spaces between; `partly` those kept in part."""
     return {**dict.fromkeys(whole.split()), **partly}
 
 
@@ -72,7 +72,7 @@ POD_SPEC = PINNED_POD_SPEC | keep(
 )
 POD_STATUS = keep("phase nominatedNodeName resourceClaimStatuses")
 POD = keep(metadata=OWNED, spec=POD_SPEC, status=POD_STATUS)
-# Since when it waits, and what the scheduler last said.
+# An unbound pod also keeps its creation time and the scheduler's last condition.
 UNBOUND_POD = POD | keep(
     metadata=OWNED | keep("creationTimestamp"),
     status=POD_STATUS | keep(conditions=keep("type status reason message lastTransitionTime")),

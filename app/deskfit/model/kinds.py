@@ -30,7 +30,7 @@ class Kind(Generic[Record]):
 
     # With a parser, the fleet holds a record of each object: `fleet.store(kind)`. It raises InvalidObject.
     parse: Callable[[Json], Record] | None = None
-    # The record that a manifest leaves, from the cluster's (if any) and the manifest's. None passes manifests over.
+    # Merges a manifest's record over the cluster's (if any). With None, manifests of this kind are ignored.
     overlay: Callable[[Record | None, Record], Record] | None = field(default=replacing)
     adapter: WorkloadAdapter | None = None  # for a kind that makes pods
 
@@ -61,13 +61,13 @@ class Kind(Generic[Record]):
         return {"fieldSelector": selector} if selector else {}
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        """Where the API server keeps the objects of a namespace, or one of them."""
+        """The API path of this kind's objects, of those in a namespace, or of one of them."""
         root = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
         namespace = namespace or (self.only[0] if self.only else "")
         return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", self.plural, name)))
 
     def stamp(self, obj: Json) -> Json:
-        """Items of a list carry no kind. Their managedFields, which nothing reads, are half of their size."""
+        """Sets apiVersion and kind, which list items lack. Drops managedFields, which is half the size and unread."""
         obj["metadata"].pop("managedFields", None)
         obj["apiVersion"], obj["kind"] = self.api_version, self.name
         return obj
@@ -88,7 +88,7 @@ def _row(kind: Kind[Record]) -> Kind[Record]:
 
 
 def find_kind(api_version: object, name: object) -> AnyKind | None:
-    """The version within the group does not matter."""
+    """Looks a kind up by API group and name. The version does not matter."""
     if not isinstance(name, str):
         return None
     if not isinstance(api_version, str):
@@ -101,7 +101,7 @@ def kind_of(obj: Json) -> AnyKind | None:
 
 
 def _namespace_keeping_labels(held: policies.Namespace | None, declared: policies.Namespace) -> policies.Namespace:
-    """Applying a manifest leaves the labels and annotations that others have set."""
+    """Merges a Namespace's manifest over the cluster's, keeping the labels and annotations that others have set."""
     if held is None:
         return declared
     merged = policies.Namespace._make(new or old for old, new in zip(held, declared, strict=True))
@@ -109,7 +109,7 @@ def _namespace_keeping_labels(held: policies.Namespace | None, declared: policie
 
 
 def _planned_claim(held: storage.Claim | None, declared: storage.Claim) -> storage.Claim:
-    """A claim that exists keeps its volume. A new one is created along with its pods."""
+    """Keeps an existing claim, with its volume. Marks a new one as planned: it is created along with its pods."""
     return held or declared._replace(planned=True)
 
 
@@ -313,9 +313,9 @@ AUTOSCALER: Kind[None] = _row(Kind(
 POOLS: tuple[AnyKind, ...] = (DESKTOP_POOL, NODE_POOL)
 # Mutation needs only these, and never waits for the others.
 INJECTION_KINDS: tuple[AnyKind, ...] = (NODE, NAMESPACE, PROFILE, *POOLS)
-# All that the engine holds.
+# The kinds that the engine holds.
 PLACEMENT_KINDS = tuple(kind for kind in ALL if kind.watched and (kind.parse or not kind.adapter))
-# What goes on making pods.
+# The watched kinds that make pods.
 WORKLOAD_KINDS = tuple(kind for kind in ALL if kind.watched and kind not in PLACEMENT_KINDS)
 
 

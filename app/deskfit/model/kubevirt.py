@@ -157,14 +157,14 @@ def _resources(spec: Json, at: Path) -> Json:
 
 
 def _written(domain: Json, at: Path) -> tuple[dict[str, int], dict[str, int]]:
-    """Requests and limits in thousandths. A limit with no request is the request."""
+    """The domain's requests and limits, in thousandths. A missing request defaults to the limit."""
     resources, at = get_map(domain, "resources", at), (*at, "resources")
     limits = get_quantities(resources, "limits", at)
     return limits | get_quantities(resources, "requests", at), limits
 
 
 def _overhead(domain: Json, memory: int, cpus: int) -> int:
-    """An estimate in bytes: the launcher's processes, page tables, and a locked GiB for devices."""
+    """Estimates the memory overhead in bytes: the launcher's processes, page tables, and a locked GiB for devices."""
     if descend(domain, "resources").get("overcommitGuestOverhead"):
         return 0
     devices = descend(domain, "devices")
@@ -181,7 +181,7 @@ def _page_size(domain: Json, at: Path) -> str:
 
 
 def _virtual_cpus(cpu: Json, at: Path) -> int:
-    """0 unless their number is written."""
+    """The number of virtual CPUs: sockets times cores times threads. 0 if none of these is set."""
     counts = [count for field in ("sockets", "cores", "threads") if (count := get_int(cpu, field, at, 0))]
     return prod(counts) if counts else 0
 
@@ -196,7 +196,7 @@ def _formatted(amounts: dict[str, int]) -> Json:
 
 
 def _volumes(spec: Json, at: Path) -> Iterator[Json]:
-    """One for each of the machine's, so that the indexes agree. A hot-plugged disk is mounted by another Pod."""
+    """Yields a Pod volume for each of the machine's, so that indexes agree. Another Pod mounts a hot-plugged disk."""
     for volume, where in each_map(spec, "volumes", at):
         sources = [
             (get_map(volume, "persistentVolumeClaim", where), "claimName"),

@@ -70,7 +70,7 @@ class Taint(NamedTuple):
 
     @property
     def passing(self) -> bool:
-        """Set and lifted by a controller, so never grounds for "never"."""
+        """Whether the taint is temporary: a controller sets and lifts it, so it never makes a pod impossible."""
         return self.key in _PASSING or self.key.startswith(_PASSING_PREFIXES) or self.key.endswith("/agent-not-ready")
 
     @property
@@ -100,7 +100,7 @@ class Toleration(NamedTuple):
         return True
 
     def _compares_with(self, taint: Taint) -> bool:
-        """Gt tolerates a taint whose value is greater than its own."""
+        """Compares the two values as integers. Gt tolerates a taint whose value is greater than the toleration's."""
         own, theirs = parse_integer(self.value), parse_integer(taint.value)
         if own is None or theirs is None:
             return False
@@ -144,7 +144,7 @@ def get_tolerations(parent: Json, at: Path, field: str = "tolerations") -> tuple
 
 
 class Node(NamedTuple):
-    """Amounts are in the scheduler's units."""
+    """A parsed Node. Amounts are in the scheduler's units."""
 
     name: str
     labels: Labels

@@ -18,7 +18,7 @@ def value_at(manifest: Json, path: Path) -> Any:
 
 
 def set_at(manifest: Json, path: Path, value: object) -> Json:
-    """Sets a field, with any mappings that are missing on the way."""
+    """Builds the operation that sets a field, along with any mappings that are missing on the way."""
     while len(path) > 1 and value_at(manifest, path[:-1]) is None:
         path, value = path[:-1], {path[-1]: value}
     replaces = isinstance(path[-1], int) or value_at(manifest, path) is not None
@@ -40,7 +40,7 @@ def drop_selector(path: Path) -> Fix:
 
 
 def patched(manifest: Json, patch: list[Json]) -> Json:
-    """Works on a copy through JSON, in which parts that YAML anchors share are separate again."""
+    """Applies a patch to a copy. The copy is made through JSON, which separates the parts that YAML anchors share."""
     import jsonpatch
 
     try:

@@ -75,7 +75,7 @@ def _mapping(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 def _shared(value: _Value) -> _Value:
-    """An equal value that other pods hold too. These caches outlive the pods, so they take only small values."""
+    """Interns a value, so that pods share one copy. The caches outlive the pods, so they take only small values."""
     if isinstance(value, dict):
         return cast(_Value, _mapping(tuple(value.items()))) if len(value) <= _MOST_SHARED_ITEMS else value
     size, most = len(cast(Sized, value)), _LONGEST_SHARED_TEXT if isinstance(value, str) else _MOST_SHARED_ITEMS
@@ -83,14 +83,14 @@ def _shared(value: _Value) -> _Value:
 
 
 def _within_limits(amounts: dict[str, int]) -> dict[str, int]:
-    """No node has so many kinds of resource, so the kubelet will refuse the pod. Until then the native ones count."""
+    """Keeps at most MAX_RULES resources, native ones first. No node has more, so the kubelet will refuse such a pod."""
     if len(amounts) <= MAX_RULES:
         return amounts
     return dict(sorted(amounts.items(), key=lambda item: "/" in item[0])[:MAX_RULES])
 
 
 def _anti_affinity(pod: Json, namespace: str, labels: Labels) -> tuple[PodTerm, ...]:
-    """As many terms as a pod under review may have. Leaving out the rest can only make room."""
+    """Reads required anti-affinity terms, up to the limits for a pod under review. Dropping the rest only adds room."""
     terms = []
     conditions = 0
     for raw, at in islice(each_map(descend(pod, *_ANTI_AFFINITY), REQUIRED, _ANTI_AFFINITY), MAX_RULES):
@@ -119,7 +119,7 @@ def owner_of(pod: Json, name: str, labels: Labels) -> Owner:
 
 
 def parse_pod_info(pod: Json) -> PodInfo | None:
-    """None for a finished pod, which the scheduler does not see."""
+    """Parses an existing Pod. Returns None for a finished one, which the scheduler does not see."""
     status = get_map(pod, "status", ())
     if status.get("phase") in ("Succeeded", "Failed"):
         return None

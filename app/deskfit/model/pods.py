@@ -67,7 +67,7 @@ class PodShape:
         return [spread for spread in self.spreads if spread.hard]
 
     def on_node(self, node: str, name: str, owner: Owner) -> PodInfo:
-        """As its neighbours would see it there."""
+        """The record that this pod would have if it were bound to the node."""
         return PodInfo(
             namespace=self.namespace,
             name=name,

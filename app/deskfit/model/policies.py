@@ -30,7 +30,7 @@ NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 
 
 class Namespace(NamedTuple):
-    """All but the labels come from annotations, which count only where their admission plugin is on."""
+    """A parsed Namespace. All but the labels come from annotations, which count only if their plugin is enabled."""
 
     labels: Labels
     node_selector: tuple[tuple[str, str], ...] = ()  # PodNodeSelector
@@ -39,7 +39,7 @@ class Namespace(NamedTuple):
 
 
 class Quota(NamedTuple):
-    """Keyed as the quota is (requests.cpu, pods, ...), in the scheduler's units."""
+    """A parsed ResourceQuota. Amounts have the quota's keys (requests.cpu, pods, ...) and the scheduler's units."""
 
     hard: dict[str, int]
     used: dict[str, int] | None  # None if the object has no status
@@ -56,7 +56,7 @@ class LimitRangeItem(NamedTuple):
 
 
 class LimitRange(NamedTuple):
-    """Amounts are in thousandths."""
+    """A parsed LimitRange. Amounts are in thousandths."""
 
     default_requests: dict[str, int]
     default_limits: dict[str, int]
@@ -89,7 +89,7 @@ def parse_namespace(obj: Json) -> Namespace:
 
 
 def _annotated_tolerations(text: str) -> tuple[Toleration, ...]:
-    """The API server stores any text here, so a malformed one must not make the Namespace unreadable."""
+    """Parses an annotation's tolerations. Malformed text gives none, since the API server stores any text here."""
     try:
         return get_tolerations({"tolerations": orjson.loads(text)}, ()) if text else ()
     except (orjson.JSONDecodeError, InvalidObject):
@@ -162,7 +162,7 @@ class DisruptionBudget(NamedTuple):
 
     @property
     def counts_bare_pods(self) -> bool:
-        """Otherwise the expected number is the sum of the owners' replicas."""
+        """Whether the expected count is the number of selected pods, and not the sum of their owners' replicas."""
         return self.min_available is not None and not self.min_available.percent
 
     def allows(self, expected: int, healthy: int) -> int:

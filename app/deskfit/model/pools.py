@@ -146,7 +146,7 @@ def _gpu_variants(pool: Pool, provider: Provider) -> Iterator[Pool]:
 
 
 def _allows(rules: dict[str, list[Requirement]], machine: MachineType) -> bool:
-    """A rule on a label that the table lacks, such as the number of CPUs, is taken to be met."""
+    """Whether a machine type meets the rules. A rule on a label that the table lacks, such as CPU count, is met."""
     return all(rule.accepts(value) for key, value in machine.labels.items() for rule in rules.get(key, ()))
 
 
@@ -155,7 +155,7 @@ def _card_limit(pool: Pool, vendor: str, default: int) -> int:
 
 
 def _may_add_unlisted_gpus(pool: Pool, provider: Provider, rules: dict[str, list[Requirement]]) -> bool:
-    """Providers add machine types, so only a pool's own rules can prove that the table holds all of its GPUs."""
+    """Whether the pool may add a GPU machine type that the table lacks. Only the pool's own rules can exclude that."""
     needs = (
         Requirement(provider.machine_class, "In", provider.gpu_classes),
         Requirement(provider.vendor, "In", tuple(_CARD_RESOURCES)),

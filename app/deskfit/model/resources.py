@@ -29,7 +29,7 @@ Amounts = dict[str, int]  # by resource, in thousandths
 
 @lru_cache(maxsize=8192)
 def parse_milli(text: str) -> int:
-    """Thousandths of a unit, rounded up. Raises ValueError."""
+    """Parses a quantity into thousandths of a unit, rounded up. Raises ValueError."""
     stripped = text.strip()
     match = _FORM.fullmatch(stripped) if stripped and len(text) <= _MAX_LENGTH else None
     if match is None:
@@ -44,7 +44,7 @@ def parse_milli(text: str) -> int:
 
 
 def get_quantities(parent: Json, key: str, at: Path) -> dict[str, int]:
-    """A resource list, in thousandths."""
+    """Reads a resource list, in thousandths."""
     amounts: dict[str, int] = {}
     if key not in parent:
         return amounts
@@ -61,12 +61,12 @@ def get_quantities(parent: Json, key: str, at: Path) -> dict[str, int]:
 
 
 def to_units(resource: str, milli: int) -> int:
-    """What the scheduler counts: millicores of cpu, and whole units of anything else."""
+    """Converts thousandths to the scheduler's units: millicores of cpu, and whole units of anything else."""
     return milli if resource == "cpu" else -(-milli // 1000)
 
 
 def format_units(resource: str, units: int) -> str:
-    """A quantity that parses back to the same amount."""
+    """Formats an amount in the scheduler's units as a quantity that parses back to the same amount."""
     if resource == "cpu":
         return f"{units}m" if units % 1000 else str(units // 1000)
     if units and ("memory" in resource or "storage" in resource or "hugepages-" in resource):
@@ -86,7 +86,7 @@ class Port(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """Amounts are in the scheduler's units, and zero requests are left out."""
+    """What a pod takes from its node. Amounts are in the scheduler's units, and zero requests are left out."""
 
     requests: dict[str, int]
     limits: dict[str, int]
@@ -94,7 +94,7 @@ class Usage(NamedTuple):
 
 
 def is_extended(resource: str) -> bool:
-    """A device, or anything else that a node counts in whole units."""
+    """Whether it is an extended resource: a device, or anything else that a node counts in whole units."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 
@@ -104,13 +104,13 @@ def is_pod_level(resource: str) -> bool:
 
 
 def all_containers(spec: Json, at: Path) -> Iterable[tuple[Json, Path]]:
-    """In their starting order."""
+    """The init containers and then the containers, in their starting order, each with its path."""
     containers = each_map(spec, "containers", at)
     return [*each_map(spec, "initContainers", at), *containers] if "initContainers" in spec else containers
 
 
 def container_amounts(container: Json, at: Path) -> tuple[Amounts, Amounts]:
-    """Requests and limits in thousandths. A limit with no request is the request."""
+    """A container's requests and limits, in thousandths. A missing request defaults to the limit."""
     resources, at = get_map(container, "resources", at), (*at, "resources")
     if not resources:
         return {}, {}
@@ -139,7 +139,7 @@ class _Total:
 
 
 def _stays(container: Json, at: Path) -> bool:
-    """False for an init container that ends before the others start."""
+    """Whether a container keeps running. False for an init container that ends before the others start."""
     return at[-2] == "containers" or container.get("restartPolicy") == "Always"
 
 
@@ -161,7 +161,7 @@ def pod_amounts(spec: Json, at: Path) -> tuple[Amounts, Amounts]:
 
 
 def usage(spec: Json, at: Path, status: Json | None = None) -> Usage:
-    """With a status, a resized container is charged the larger of its old and new requests."""
+    """Sums a pod's requests, limits and host ports. With a status, a resized container counts its larger request."""
     requests, limits = _Total(), _Total()
     ports: list[Port] = []
     granted = _granted(status) if status else {}

@@ -27,7 +27,7 @@ _NONE: frozenset[str] = frozenset()
 
 
 def parse_integer(text: str) -> int | None:
-    """A base-10 int64, as Go reads it; Python's int() takes too much."""
+    """Parses a base-10 int64 as Go does, or returns None. Python's int() accepts more forms."""
     if _INTEGER.fullmatch(text) and -(2**63) <= (number := int(text)) < 2**63:
         return number
     return None
@@ -61,7 +61,7 @@ class Requirement(NamedTuple):
 
     @property
     def broken(self) -> bool:
-        """A Gt or Lt that the API server accepts and the scheduler cannot parse."""
+        """Whether it is a Gt or Lt that the API server accepts and the scheduler cannot parse."""
         return self.operator in ("Gt", "Lt") and self.bound is None
 
     def __str__(self) -> str:
@@ -74,7 +74,7 @@ Selector = tuple[Requirement, ...]
 
 
 def matches(selector: Selector | None, labels: Labels) -> bool:
-    """A null selector matches nothing."""
+    """Whether the labels meet every requirement. A null selector matches nothing."""
     if selector is None:
         return False
     for requirement in selector:  # noqa: SIM110 - twice as fast as all(), and on every request's path
@@ -136,7 +136,7 @@ def parse_node_term(raw: Json, at: Path) -> NodeTerm:
 
 
 def _node_requirements(term: Json, at: Path) -> Selector:
-    """A profile puts the same few dozen requirements into every pod, so each is read once."""
+    """Parses a term's matchExpressions through a cache, since a profile puts the same few dozen into every pod."""
     try:
         encoded = list(map(orjson.dumps, get_list(term, "matchExpressions", at)))
         if sum(map(len, encoded)) <= _LONGEST_REMEMBERED:
@@ -220,7 +220,7 @@ def merge_by_key(selector: Selector) -> dict[str, KeyRule]:
 
 
 class MergedSelector:
-    """Matches in a time that depends on the labels alone."""
+    """A selector merged by key, so that the time to match depends on the labels and not on the selector's size."""
 
     __slots__ = ("_required", "_rules")
 

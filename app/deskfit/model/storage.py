@@ -81,7 +81,7 @@ class StorageCapacity(NamedTuple):
 
 
 def claim_names(spec: Json, at: Path, pod_name: str = "") -> tuple[str, ...]:
-    """With the name of an existing pod, also the claims that were made for its ephemeral volumes."""
+    """The names of a pod's volume claims. Given an existing pod's name, also those of its ephemeral volumes."""
     names = []
     for volume, where in each_map(spec, "volumes", at):
         if volume.get("persistentVolumeClaim") is not None:

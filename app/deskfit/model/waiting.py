@@ -27,7 +27,7 @@ class Waiting:
 
 
 def scheduler_refusal(pod: Json) -> str | None:
-    """The scheduler's last word on a Pod that it could not place. None if it has not tried, or has succeeded."""
+    """The scheduler's message on a Pod that it could not place. None if it has not tried, or has succeeded."""
     for condition, at in each_map(get_map(pod, "status", ()), "conditions", ("status",)):
         refused = condition.get("type") == "PodScheduled" and condition.get("status") == "False"
         if refused and condition.get("reason") != "SchedulingGated":

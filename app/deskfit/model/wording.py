@@ -23,7 +23,7 @@ def listed(names: Iterable[str], most: int = 6) -> str:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
-    """None too if there are so many candidates that comparing them would be slow."""
+    """The known word closest to this one. None if none is close, or if comparing them all would be slow."""
     candidates = list(known)
     close = get_close_matches(word, candidates, 1, cutoff) if len(candidates) <= 300 and len(word) < 320 else []
     return close[0] if close else None
