@@ -1,4 +1,4 @@
-"""The required anti-affinity of existing pods, found from the labels of the pod that it would repel."""
+"""Indexes the required anti-affinity terms of existing pods by the labels of the pods that they would repel."""
 
 from collections.abc import Collection, Iterator
 from itertools import product
@@ -39,7 +39,7 @@ class _Entry:
 
 
 class _LargeEntry(_Entry):
-    """Takes no longer to test than a small one, so that one tenant's long lists cost the others nothing."""
+    """An entry for a long term. It matches as fast as a short one, so one tenant's long lists slow no one else."""
 
     __slots__ = ("_namespace_selector", "_namespaces", "_selector")
 
@@ -94,7 +94,7 @@ class AntiAffinityIndex:
                         del self._anchored[anchor]
 
     def _anchors(self, term: PodTerm) -> tuple[_Anchor, ...]:
-        """Files a term under its least crowded label, so that a label which every app has does not collect them all."""
+        """Picks the least crowded label to index a term under, so that a common label does not collect them all."""
         is_narrow = term.namespace_selector is None and len(term.namespaces) <= _MOST_ANCHORS
         scopes: set[str | None] = set(term.namespaces) if is_narrow else {None}
         choices: list[tuple[_Anchor, ...]] = [
@@ -109,7 +109,7 @@ class AntiAffinityIndex:
     def against(
         self, namespace: str, namespace_labels: Labels, labels: Labels, charge: Charge = free_of_charge
     ) -> Iterator[tuple[PodTerm, Collection[int]]]:
-        """Each term that selects such a pod, with the slots of the pods that hold it."""
+        """Yields each term that selects a pod with this namespace and labels, with the slots of its holders."""
         steps_per_term = 1 + len(labels) // (CHECKS_PER_STEP * _SMALL_TERM)
         for scope in (namespace, None):
             for key, value in ((None, None), *labels.items()):
@@ -122,5 +122,5 @@ class AntiAffinityIndex:
 
 
 def _selecting(terms: Collection[PodTerm]) -> list[PodTerm]:
-    """Without repeats, and without those whose null selector matches no pod."""
+    """The distinct terms, without those whose null selector matches no pod."""
     return [term for term in dict.fromkeys(terms) if term.selector is not None]

@@ -31,7 +31,7 @@ def from_mask(mask: Mask) -> Bits:
 
 
 def slots(bits: Bits) -> Iterator[int]:
-    """Lowest first, and lazily: taking a few from a large set is cheap."""
+    """Yields the slots in a set, lowest first. It is lazy, so taking a few from a large set is cheap."""
     while bits:
         lowest = bits & -bits
         yield lowest.bit_length() - 1
@@ -39,7 +39,7 @@ def slots(bits: Bits) -> Iterator[int]:
 
 
 def toggle(index: dict[_Key, Bits], key: _Key, bit: Bits) -> None:
-    """Adds a node to an entry, or takes it out again. Empty entries go."""
+    """Adds a node to an entry, or removes it if it is there. Deletes an entry that becomes empty."""
     if remaining := index.get(key, 0) ^ bit:
         index[key] = remaining
     else:

@@ -49,11 +49,11 @@ class SyncStatus:
 
     @property
     def hides_nodes(self) -> bool:
-        """Whether there may be room that nothing describes, just as under an autoscaler."""
+        """Whether some nodes or pools could not be read, so that there may be unseen room, as under an autoscaler."""
         return any(kind.name in self.incomplete for kind in (NODE, *POOLS))
 
     def expect(self, kinds: Iterable[AnyKind]) -> None:
-        """An API server is about to be read."""
+        """Marks these kinds as loading, before they are read from an API server."""
         for kind in kinds:
             self.report(kind, State.LOADING)
 
@@ -70,7 +70,7 @@ class SyncStatus:
             self._classify(kind)
 
     def report_file(self, listed: Iterable[str], incomplete: Iterable[str]) -> None:
-        """A cluster file has been read. It is never behind."""
+        """Records which kinds a cluster file listed, and which it has only in part. A file is never behind."""
         self.listed, self.incomplete = set(listed), set(incomplete) & KINDS.keys()
         self.blind = None
 
@@ -116,7 +116,7 @@ class Fleet:
         self._name_stores()
 
     def _name_stores(self) -> None:
-        """Short names for the stores that are read most. Only the fleet writes to them."""
+        """Sets attributes as short names for the stores that are read most. Only the fleet writes to them."""
         self.namespaces = self.store(kinds.NAMESPACE)
         self.volumes = self.store(kinds.VOLUME)
         self.storage_classes = self.store(kinds.STORAGE_CLASS)
@@ -131,7 +131,7 @@ class Fleet:
 
     @property
     def version(self) -> int:
-        """Rises whenever a node or a pool changes. Pods do not move it."""
+        """A counter that rises whenever a node or a pool changes. Changes of pods do not raise it."""
         return self.nodes.version + self._pool_changes
 
     @property
@@ -147,7 +147,7 @@ class Fleet:
         return self._stores[kind]
 
     def revision(self, kind: AnyKind) -> int:
-        """Changes whenever a store does. Two fleets with the same revision of a kind hold the same records of it."""
+        """A number that changes with a kind's store. Two fleets with the same revision hold the same records of it."""
         return self._revisions[kind]
 
     def names(self, kind_name: str) -> Iterator[tuple[str, str]]:
@@ -165,7 +165,7 @@ class Fleet:
         return namespace.labels if namespace else {NAMESPACE_NAME: name}
 
     def namespaces_matching(self, selector: Selector, charge: Charge = free_of_charge) -> list[str]:
-        """Among those that have pods."""
+        """The names of the namespaces that match the selector, among those that have pods."""
         charge(len(self.pods.slot_of) + sum(1 + len(rule.values) // CHECKS_PER_STEP for rule in selector))
         merged = MergedSelector(selector)
         return [name for name in self.pods.slot_of if merged.matches(self.namespace_labels(name))]
@@ -225,7 +225,7 @@ class Fleet:
     # What if
 
     def copy(self, *, share_indexes: bool = False) -> "Fleet":
-        """A fleet that may be written to, with the same slots. Records are shared, as they never change.
+        """Returns a writable copy with the same slots. Records are shared, as they never change.
 
         With `share_indexes` it costs little, but no node or pod may be put into it or removed from it.
         """

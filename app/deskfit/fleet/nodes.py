@@ -64,7 +64,7 @@ class NumberedNodes:
 
 
 class NodeIndex:
-    """Each node has a slot. A slot outlives its node for as long as pods are bound to the name."""
+    """Indexes nodes, each in a slot. A slot outlives its node for as long as pods are bound to the node's name."""
 
     def __init__(self, pending_capacity: PredictCapacity | None = None) -> None:
         self.size = 8
@@ -127,7 +127,7 @@ class NodeIndex:
         self.release(name)
 
     def hold(self, name: str) -> int:
-        """The slot of a node name, kept until it is released."""
+        """Returns the slot of a node name, and reserves it until a matching `release`."""
         slot = self.slot_of.get(name)
         if slot is None:
             slot = self.slot_of[name] = self._free.pop() if self._free else self._new_slot()
@@ -215,7 +215,7 @@ class NodeIndex:
         return 1 << self.slot_of[name] & self.known if name in self.slot_of else 0
 
     def domains(self, key: str) -> Domains:
-        """Built when a key is first used as a topology, and kept current from then on."""
+        """The topology domains of a label key. They are built on first use, and kept current from then on."""
         domains = self._domains.get(key)
         if domains is None:
             domains = Domains(self.size)
@@ -252,7 +252,7 @@ class NodeIndex:
         return numbered.above(bound) if requirement.operator == "Gt" else numbered.below(bound)
 
     def matching(self, selector: Selector, *, assume_ready: bool = False) -> Bits:
-        """With `assume_ready`, a label that a starting node has yet to publish counts as met."""
+        """The nodes that match a selector. With `assume_ready`, a label that a starting node has yet to set is met."""
         assume_ready = assume_ready and bool(self.unsettled)
         bits = self.known
         for requirement in selector:

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 from deskfit.model.fields import Labels
 from deskfit.model.selectors import KeyRule
 
-# Is told the steps of a piece of work before it is done, and raises to prevent it. A step takes a few microseconds.
+# A callback that is told the cost of work in advance, and raises to prevent it. A step takes a few microseconds.
 Charge = Callable[[int], object]
 
 PODS_PER_STEP = 32  # pods that go through a set operation
-CHECKS_PER_STEP = 8  # labels that are held against a rule one by one
+CHECKS_PER_STEP = 8  # labels that are tested against a rule one by one
 _Key = TypeVar("_Key")
 
 # Most groups are small: the replicas of an app, the pods of a node. A tuple takes a quarter of a dict's memory, and a
@@ -27,7 +27,7 @@ def free_of_charge(_steps: int) -> None:
 
 
 def enter(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
-    """The slot must not be in the group yet."""
+    """Adds a slot to a key's group. The slot must not be in the group yet."""
     group = index.get(key, ())
     if isinstance(group, dict):
         group[slot] = None
@@ -91,7 +91,7 @@ class LabelIndex:
                 del self.by_value[key], self._counts[key]
 
     def conditions(self, key: str, rule: KeyRule) -> list["Condition"]:
-        """A rule as groups of pods to keep or to drop."""
+        """Turns a rule on one label key into groups of pods to keep or to drop."""
         values = self.by_value.get(key, {})
         found = []
         if rule.required and rule.allowed is not None:
@@ -114,7 +114,7 @@ class Condition(NamedTuple):
     pods: Candidates
 
     def narrow(self, found: set[int], labels_of: Callable[[int], Labels], charge: Charge) -> set[int]:
-        """Works from whichever side is cheaper: the pods that the condition names, or those found so far."""
+        """Filters `found` by this condition: with a set operation, or by testing each pod if that is cheaper."""
         if self.pods.size * CHECKS_PER_STEP > len(found) * PODS_PER_STEP:
             charge(len(found) // CHECKS_PER_STEP)
             return {slot for slot in found if self.rule.accepts(labels_of(slot).get(self.key))}

@@ -41,7 +41,7 @@ class PodRecords:
         self._stored[slot] = None
 
     def put(self, slot: int, pod: PodInfo, sibling_slot: int | None) -> PodInfo:
-        """Returns an equal pod, whose parts are the ones that are kept."""
+        """Stores a pod, sharing equal parts with its sibling. Returns an equal pod made of the stored parts."""
         sibling = None if sibling_slot is None else self._whole(sibling_slot)
         if sibling is None:
             self._stored[slot] = pod

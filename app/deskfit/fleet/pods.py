@@ -59,7 +59,7 @@ class PodIndex:
         return len(self.records) - len(self._free)
 
     def copy(self, nodes: NodeIndex) -> "PodIndex":
-        """`nodes` is the copy of this index's nodes."""
+        """Returns a copy that refers to `nodes`, which must be a copy of this index's nodes."""
         twin = copy.copy(self)
         twin._nodes = nodes
         twin.records, twin.slot_of, twin._free = self.records.copy(), copy_nested(self.slot_of), self._free.copy()

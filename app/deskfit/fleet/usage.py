@@ -12,7 +12,7 @@ _NODES_FOR_A_COLUMN = 32
 
 
 class _Amounts:
-    """One resource of one share: by node slot while few nodes have any, and a column from then on."""
+    """The requests of one resource by one share of the pods: a dict by node slot while few have any, then a column."""
 
     __slots__ = ("column", "sparse", "users")
 
@@ -54,7 +54,7 @@ class NodeUsage:
         return twin
 
     def change(self, resource: str, priority: int, node: int, amount: int, size: int) -> None:
-        """A negative amount takes back what one pod added. `size` is the number of node slots."""
+        """Adds one pod's request to a node, or subtracts it if it is negative. `size` is the number of node slots."""
         held = self.amounts.setdefault(resource, {})
         for share in (None, priority):
             amounts = held.get(share) or held.setdefault(share, _Amounts())
