@@ -20,7 +20,7 @@ class Duplicate(NamedTuple):
 
 @dataclass(slots=True)
 class Layout:
-    """Where a value was written."""
+    """The lines on which a value's fields were written, and its repeated keys."""
 
     root: Any = None
     lines: dict[int, Any] = field(default_factory=dict)  # by the id of a mapping or a list: the lines of its entries
@@ -72,7 +72,7 @@ class Document:
             raise self.error(problem) from None
 
     def refuse_duplicates(self) -> None:
-        """For files that have no findings of their own, in which a dropped value would go unnoticed."""
+        """Raises InputError if a repeated key drops a different value. For files that get no findings to report it."""
         for duplicate in self.layout.duplicates:
             if duplicate.differs:
                 cause = f"{dotted(duplicate.path)}: duplicate key; it drops the value on line {duplicate.dropped_line}"
@@ -80,7 +80,7 @@ class Document:
 
 
 class Piece(NamedTuple):
-    """What a parser hands on. A List's items come one at a time, and then the List itself without them."""
+    """One value from a parser. A List's items come one at a time, and then the List itself without them."""
 
     document: Document
     within: dict[str, Any] | None = None  # for an item: the fields of its List that have been read so far

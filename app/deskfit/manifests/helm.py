@@ -1,4 +1,4 @@
-"""From a line of `helm template` output back to the template that wrote it."""
+"""Maps a line of `helm template` output back to the template that wrote it."""
 
 import os
 import re
@@ -36,7 +36,10 @@ class Templates:
         self._matched: dict[tuple[Source, int], tuple[str, list[tuple[int, int]]]] = {}
 
     def place(self, source: Source, line: int) -> tuple[str, int] | None:
-        """If the template cannot be read, the line is counted in its output, which is exact up to its first block."""
+        """The template file and line that wrote a line of the output. None if no `# Source:` comment covers it.
+
+        If the template cannot be read, the line is counted in its output, which is exact up to its first block.
+        """
         if source not in self._sections:
             self._sections[source] = _sections(source.head) if "# Source: " in source.head else []
         sections = self._sections[source]
@@ -63,7 +66,7 @@ class Templates:
         return path.as_posix(), [(a + step, b + step) for a, b, size in blocks for step in range(1, size + 1)]
 
     def _find(self, name: str) -> Path | None:
-        """The name starts with that of the chart, which need not be that of its folder."""
+        """Finds the file of a `# Source:` name. That starts with the chart's name, which need not be its folder's."""
         parts = PurePosixPath(name).parts
         if len(parts) < 2 or ".." in parts:
             return None
@@ -86,7 +89,7 @@ def _sections(text: str) -> list[HelmSection]:
 
 
 def _charts() -> dict[str, list[Path]]:
-    """Hidden folders are left out, as CI often keeps the base of a change in one."""
+    """Finds chart folders, by chart name. Skips hidden folders, as CI often keeps the base of a change in one."""
     charts: dict[str, list[Path]] = {}
     for pattern in _CHART_PATTERNS:
         for file in glob(pattern):
@@ -103,5 +106,5 @@ def _read(path: Path) -> str:
 
 
 def _keys(lines: list[str]) -> list[str]:
-    """Values differ between a template and its output; indentation and keys seldom do."""
+    """Cuts each line down to its indentation and key, which seldom differ between a template and its output."""
     return [line.partition(":")[0].rstrip() for line in lines]

@@ -1,4 +1,4 @@
-"""JSON to plain values, a List's items one at a time: all at once, a large cluster would take ten times its size.
+"""Parses JSON, a List's items one at a time. Parsed all at once, a large cluster would take ten times its size.
 
 msgspec finds where each item starts and ends without building it. The standard library then decodes the item.
 """
@@ -27,7 +27,7 @@ _NOT_YAML = r"(?<!\\)\\u[dD][89a-fA-F][0-9a-fA-F]{2}|[\x7f-\x9f\u2028\u2029\ufff
 
 
 class NotJson(InputError):
-    """The text may still be YAML."""
+    """The text is not valid JSON. It may still be YAML."""
 
 
 def _refuse_constant(_name: str) -> NoReturn:
@@ -54,7 +54,7 @@ def read_json(source: Source) -> Iterator[Piece]:
 
 
 def _values_in_a_row(source: Source, text: str) -> Iterator[tuple[str, int]]:
-    """Like kubectl, it takes several objects in a row. It is also what finds the line of a syntax error."""
+    """Splits JSON values in a row, as kubectl does, each with its line. Also finds the line of a syntax error."""
     end, line = 0, 1
     while (start := _after(_SPACE.match(text, end))) < len(text):
         line += text.count("\n", end, start)
@@ -72,7 +72,7 @@ def _values_in_a_row(source: Source, text: str) -> Iterator[tuple[str, int]]:
 
 
 def _pieces(source: Source, text: _Text, line: int) -> Iterator[Piece]:
-    """Of one valid object or array, whose text starts on this line."""
+    """Yields the pieces of one valid object or array, whose text starts on this line."""
     start = _after(_SEPARATOR.match(text))
     first_line = line + text.count(b"\n", 0, start)
     try:
@@ -117,7 +117,7 @@ def _document(source: Source, raw: msgspec.Raw | memoryview, line: int) -> Docum
 
 
 def _layout(source: Source, text: str, first_line: int) -> Layout:
-    """JSON is YAML, near enough for the YAML reader to find its lines and repeated keys."""
+    """Finds the lines and repeated keys of JSON text with the YAML reader, since JSON is nearly YAML."""
     try:
         reader = YamlReader(source, re.sub(_NOT_YAML, "?", text).replace("\t", " "), first_line)
         return next(reader.pieces(split_lists=False)).document.layout

@@ -6,7 +6,7 @@ MIB = 2**20
 
 
 class InputLimits(NamedTuple):
-    """For one file."""
+    """The limits for one file."""
 
     size: int
     aliased: int  # values that aliases may add

@@ -39,7 +39,7 @@ def load_settings(path: Input) -> Settings:
 
 
 def _check_gpu_section(settings: Settings) -> None:
-    """The engine reads this section again, but by then its lines are gone."""
+    """Validates the `gpu` section now, while an error can still be given a line. The engine reads it later."""
     if settings.gpu:
         try:
             Hardware(settings.gpu)
@@ -74,7 +74,7 @@ def profile_findings(engine: Engine, document: Document) -> list[Finding]:
 
 
 def put_once(engine: Engine, document: Document, defined: dict[tuple[str, str], Document]) -> None:
-    """Refuses a second, different profile or pool of one name: the order of files would decide between them."""
+    """Puts a profile or pool into the engine. Refuses a different one of the same name, as file order would decide."""
     document.refuse_duplicates()
     with document.located():
         kind, name = document.obj["kind"], identity(document.obj)[1]
@@ -88,7 +88,7 @@ def put_once(engine: Engine, document: Document, defined: dict[tuple[str, str], 
 def load_cluster(
     engine: Engine, path: Input, *, progress: Progress | None = None, watch: Callable[[Json], None] | None = None
 ) -> ClusterFile:
-    """`watch` is shown every object, for commands that need more of them than a fleet keeps."""
+    """Fills the engine from a cluster file. `watch` gets every object, for callers that need what a fleet drops."""
     cluster = ClusterFile(path, progress)
     for document in cluster.documents():
         try:
@@ -105,7 +105,7 @@ def load_cluster(
 
 
 def require_nodes_or_pools(engine: Engine, name: str) -> None:
-    """Taken as an empty cluster, the wrong file would make every workload impossible."""
+    """Raises InputError if there are no nodes and no pools: the wrong file would make every workload impossible."""
     if not any(engine.names("Node")) and not engine.fleet.pools:
         cause = f"holds no Node and no {POOL}; a cluster file is a snapshot, or `kubectl get nodes,pods -A -o yaml`"
         raise InputError(name, None, cause)

@@ -148,12 +148,15 @@ _UNMISTAKABLE = frozenset(
 
 
 def find_mistakes(document: Document) -> list[Finding]:
-    """For a workload or an autoscaler."""
+    """Finds repeated, misspelt and misplaced fields in a workload or an autoscaler."""
     return list(islice(chain(_duplicates(document), _unknown_fields(document.obj)), _MAX_FINDINGS))
 
 
 def refuse_unrendered(value: Any, path: Path = ()) -> None:
-    """A template whose actions are all in quotes is valid YAML. Annotations and commands may rightly hold some."""
+    """Raises InvalidObject for a template action in a name, label or scheduling field.
+
+    A template whose actions are all in quotes is valid YAML. Annotations and commands may rightly hold some.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             if key in _RULE_FIELDS or key in ("name", "key", "value", "values") or path[-1:] in _LABEL_MAPS:
@@ -195,7 +198,10 @@ def _unknown_fields(obj: Json) -> Iterator[Finding]:
 
 
 def _walk(value: Any, type_name: str | None, path: Path) -> Iterator[Finding]:
-    """Values of the wrong type are left to the engine. With no type, only unmistakable names are looked for."""
+    """Yields findings for the unknown fields under a value. With no type, it looks only for unmistakable names.
+
+    Values of the wrong type are left to the engine.
+    """
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _walk(item, type_name, (*path, index))
@@ -214,7 +220,7 @@ def _walk(value: Any, type_name: str | None, path: Path) -> Iterator[Finding]:
 
 
 def _unknown(key: str, siblings: Json, type_name: str, path: Path) -> Finding | None:
-    """None for a field that has nothing to do with placement: a newer Kubernetes may know it."""
+    """The finding for an unknown field. None if it has nothing to do with placement: a newer Kubernetes may know it."""
     meant = _nearest(key, [name for name in TYPES[type_name] if type_name in SCHEDULING or name in PLACING])
     if key in _RULE_FIELDS and (meant is None or meant in siblings or key in PLACING):
         return _misplaced(key, path)

@@ -21,7 +21,7 @@ _BY_SPELLING = {name.lower(): name for name in kinds.KINDS}
 
 
 def parse(source: Source) -> Iterable[Piece]:
-    """Text that starts as JSON does is JSON or, failing that, YAML in flow style."""
+    """Parses a source as YAML or JSON. Text that starts like JSON is read as JSON or, failing that, as flow YAML."""
     if not _JSON_START.match(source.head):
         return read_yaml(source)
     if not source.whole:
@@ -86,7 +86,7 @@ def _take_apart(document: Document, within: Any) -> Iterator[Document | InputErr
 
 
 def _settle_kind(obj: dict[str, Any], within: dict[str, Any] | None) -> bool:
-    """The API server leaves the kind out of the items of a typed list."""
+    """Fills in an item's kind from its typed list, as the API server leaves it out. Returns whether it has a kind."""
     if within and obj.get("kind") is None:
         obj["kind"] = within["kind"].removesuffix("List") or None
         obj.setdefault("apiVersion", within.get("apiVersion"))
@@ -94,7 +94,7 @@ def _settle_kind(obj: dict[str, Any], within: dict[str, Any] | None) -> bool:
 
 
 def _items(document: Document, path: Path, within: dict[str, Any]) -> Iterator[Document | InputError]:
-    """For a list that the parser left whole: one inside another, behind an anchor, or with no List around it."""
+    """Yields the objects of a list that the parser left whole: a nested one, an anchored one, or a bare array."""
     layout, depth = document.layout, len(path) + 1
     items = document.obj["items"] if path else document.obj
     written = layout.root.get("items") if path and layout.root else layout.root
@@ -129,5 +129,5 @@ def _misnamed(name: str, version: str) -> InvalidObject | None:
 
 
 def is_envelope(obj: Json) -> bool:
-    """What is left of a List once its items have been read."""
+    """Whether the object is only what is left of a List once its items have been read."""
     return obj["kind"].endswith("List") and obj.keys() <= {"apiVersion", "kind", "metadata", "items"}

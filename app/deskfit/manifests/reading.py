@@ -21,7 +21,7 @@ class Manifests:
 
 
 def read_manifests(paths: Iterable[Input]) -> Manifests:
-    """A path is a file, a folder or `-`. A file that is reached twice is read once."""
+    """Reads the objects in files, folders or `-`. A file that is reached twice is read once."""
     found = Manifests()
     seen = set()
     for given in paths:
@@ -55,7 +55,7 @@ def _read(path: Input, found: Manifests) -> None:
 
 
 def _files(path: Input, errors: list[InputError]) -> Iterator[Input]:
-    """Hidden files and folders are left out. So are the `..data` folders of a mounted ConfigMap."""
+    """Yields a file, or a folder's manifests. Skips hidden names, such as the `..data` of a mounted ConfigMap."""
     if isinstance(path, Buffer) or str(path) == STDIN or not os.path.isdir(path):
         yield path
         return
@@ -80,7 +80,7 @@ def _files(path: Input, errors: list[InputError]) -> Iterator[Input]:
 
 
 class ClusterFile:
-    """The attributes, which are those of a snapshot's header, are known once the documents have been read."""
+    """A snapshot or a kubectl dump. The attributes, those of a snapshot's header, are set by reading the documents."""
 
     def __init__(self, path: Input, progress: Progress | None = None) -> None:
         self.name = display_name(path)
@@ -92,7 +92,7 @@ class ClusterFile:
         self._progress = progress
 
     def documents(self) -> Iterator[Document]:
-        """Raises InputError at the first fault: a view with a hole in it could deny what fits."""
+        """Yields each object. Raises InputError at the first fault, since an incomplete view could deny what fits."""
         header = None
         with open_source(self._path, limits.CLUSTER, self._progress) as source:
             for document in each_object(parse(source)):

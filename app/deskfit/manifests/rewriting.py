@@ -28,7 +28,7 @@ class Rewrite(NamedTuple):
 
 
 def rewritten(changes: Sequence[Rewrite]) -> str:
-    """`changes` has every object of the input, in order. Several files become one stream."""
+    """Returns the input's text with the changes made, as one stream. `changes` has every input object, in order."""
     by_source: dict[object, list[Rewrite]] = {}
     for change in changes:
         by_source.setdefault(change.document.source, []).append(change)
@@ -58,7 +58,7 @@ def _terminated(text: str) -> str:
 
 
 def _document(text: str, changes: list[Rewrite]) -> str:
-    """The edited text is believed only if it reads back as the new objects. Else they are written anew."""
+    """Edits one document in place. If the result does not read back as the new objects, writes them anew."""
     try:
         edited = disarmed(_edited(_terminated(text), changes))
         if (edited == text and not _is_json_stream(text, changes)) or _reads_as(edited, changes):
@@ -72,7 +72,7 @@ def _document(text: str, changes: list[Rewrite]) -> str:
 
 
 def _edited(text: str, changes: list[Rewrite]) -> str:
-    """Raises ValueError for JSON objects in a row, which cannot be part of a YAML stream."""
+    """Makes the changes in a document's text. Raises ValueError for JSON objects in a row, which YAML cannot hold."""
     if all(change.new == change.document.obj for change in changes) and not _is_json_stream(text, changes):
         return text
     old, new = [change.document.obj for change in changes], [change.new for change in changes]
@@ -109,7 +109,7 @@ class _Edit(NamedTuple):
 
 
 def spliced(text: str, old: Any, new: Any) -> str:
-    """`text` is one document that reads as `old`, and ends in a newline. Raises YAMLError."""
+    """Edits `text`, one document that reads as `old` and ends in a newline, to read as `new`. Raises YAMLError."""
     root = yaml.compose(text, yaml.SafeLoader)
     if root is None:
         return text + to_yaml(new)
@@ -136,7 +136,7 @@ def _is_armed(text: str) -> bool:
 
 
 def _applied(text: str, edits: list[_Edit]) -> str:
-    """The edits are in the order of the text."""
+    """Applies the edits, which must be in the order of the text."""
     pieces: list[str] = []
     position = 0
     for edit in edits:
@@ -196,7 +196,7 @@ class _Splicer:
             yield self._appended(node, dash - self._line_start(dash), new[len(old) :])
 
     def _replaced(self, first: Node, value: Node, limit: int, content: Any) -> _Edit:
-        """From the start of `first` to the end of `value`. A comment beside it stays on the first line."""
+        """An edit that replaces from `first` to the end of `value`. A comment beside it stays on the first line."""
         start, end = first.start_mark.index, self._content_end(limit)
         head, _, rest = _indented(content, first.start_mark.column).lstrip(" ").partition("\n")
         beside = self._text[value.end_mark.index : end].rstrip("\n") if value.end_mark.index > start else ""

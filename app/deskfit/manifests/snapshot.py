@@ -46,7 +46,7 @@ class Header(NamedTuple):
 
 
 def read_header(obj: Json) -> Header | None:
-    """None if the items are yet to be read, as the rest of the header may follow them."""
+    """Parses a snapshot's header. None if the items are yet to be read, as the rest of the header may follow them."""
     if (version := get_int(obj, "version", (), 0)) > VERSION:
         cause = f"this is a version {version} snapshot, and this deskfit reads up to version {VERSION}; upgrade deskfit"
         raise InvalidObject(("version",), cause)
@@ -97,7 +97,7 @@ class SnapshotWriter:
 
 
 def trim(obj: Json) -> Json | None:
-    """None for an object that placement has no use for. Raises InvalidObject."""
+    """Trims an object to what a snapshot keeps. None if placement has no use for it. Raises InvalidObject."""
     kind = kinds.kind_of(obj)
     if kind is None or kind.kept is None or (kind.parse and not stored_kind(obj)):
         return None
@@ -114,7 +114,7 @@ def trim(obj: Json) -> Json | None:
 
 
 def _is_history(obj: Json) -> bool:
-    """A Job that has ended, or a ReplicaSet that its owner keeps only for a rollback."""
+    """Whether it is a Job that has ended, or a ReplicaSet that its owner keeps only for a rollback."""
     if obj["kind"] == "Job":
         conditions = each_map(get_map(obj, "status", ()), "conditions", ("status",))
         return any(one.get("type") in ("Complete", "Failed") and one.get("status") == "True" for one, _ in conditions)
@@ -122,7 +122,7 @@ def _is_history(obj: Json) -> bool:
 
 
 def _trim_pod(pod: Json) -> Json | None:
-    """A pod that has a node keeps its scheduling rules all the same: they say where it could go after a drain."""
+    """Trims a Pod. A bound one that can move keeps its scheduling rules, which say where it could go after a drain."""
     if (info := parse_pod_info(pod)) is None:
         return None
     fields = _ENVELOPE | (kept_fields.POD if info.node else kept_fields.UNBOUND_POD)
@@ -137,7 +137,7 @@ def _trim_pod(pod: Json) -> Json | None:
 
 
 def _drop_idle_parts(spec: Json) -> None:
-    """Ports that take nothing of the node, and volumes that are not claims."""
+    """Removes ports that are not host ports, and volumes that are not claims, from a pod's spec."""
     if "containers" not in spec:
         return  # not a pod's spec
     _keep_having(spec, "volumes", "persistentVolumeClaim", "ephemeral")

@@ -13,7 +13,7 @@ _Revision = tuple[str, Owner, str | None]
 
 
 class ManifestStore:
-    """Running pods are too many to keep, so one stands for all of a workload's revision. All is kept as JSON text."""
+    """Keeps manifests as JSON text. Running pods are many, so by default one stands for its workload's revision."""
 
     def __init__(self, fleet: Fleet, *, every_pod: bool = False) -> None:
         self._fleet, self._every_pod = fleet, every_pod
@@ -21,7 +21,7 @@ class ManifestStore:
         self._samples: dict[_Revision, Key] = {}
 
     def keep(self, obj: Json) -> None:
-        """For an object that the fleet has been given already."""
+        """Stores the manifest of a workload or a pod. The fleet must have been given the object already."""
         if not is_workload(obj):
             return
         key = key_of(obj)

@@ -87,7 +87,7 @@ class Source:
         return text
 
     def rewind(self) -> None:
-        """Only for a source that is whole."""
+        """Starts reading from the beginning again. Works only for a source that is kept whole."""
         self._unread = self.head
 
     def read(self, _size: int = -1) -> str:
@@ -101,14 +101,14 @@ class Source:
         return chunk
 
     def line(self, number: int) -> str:
-        """Empty if that part of the text was not kept."""
+        """The text of a line, counted from 1. Empty if that part of the text was not kept."""
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
 
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(self.name, line, cause)
 
     def syntax_error(self, line: int, cause: str) -> InputError:
-        """Names the likely reason where the parser sees only its effect."""
+        """Builds a syntax error that names the likely cause, such as a tab, where the parser sees only its effect."""
         for number in range(line, max(line - 4, 0), -1):
             text = self.line(number)
             if looks_like_template(text) and not text.lstrip().startswith("#"):

@@ -1,4 +1,4 @@
-"""YAML to plain values with their lines, built from libyaml's events.
+"""Parses YAML into plain values with their lines, from libyaml's events.
 
 PyYAML's own composer recurses in C without a limit, keeps no lines, and holds a whole List in memory.
 """
@@ -44,7 +44,7 @@ def read_yaml(source: Source) -> Iterator[Piece]:
 
 
 class YamlReader:
-    """`text` is the source, or a part of it that starts on `first_line`."""
+    """Builds documents from parser events. `text` is the source, or a part of it that starts on `first_line`."""
 
     def __init__(self, source: Source, text: Source | str, first_line: int = 1) -> None:
         self._source = source
@@ -177,7 +177,7 @@ class YamlReader:
                 mapping[key], lines[key] = merged, _Merged(self._layout.lines[id(other)][key])
 
     def _copy(self, value: Any, origin: Layout, alias: Any, depth: int) -> Any:
-        """An alias gets its own copy, or a patch for one place would change the others too."""
+        """Copies an anchored value for an alias, so that a patch of one place does not change the others."""
         cost = 1 + len(value) // _CHARACTERS_PER_VALUE if isinstance(value, str) else 1
         self._aliased_in_object += cost
         self._aliased_in_file += cost
@@ -217,7 +217,7 @@ class YamlReader:
 
 
 def plain_scalar(text: str) -> Scalar:
-    """An unquoted scalar. `.inf` and `.nan`, which JSON cannot hold, stay strings."""
+    """Parses an unquoted scalar as kubectl does. `.inf` and `.nan`, which JSON cannot hold, stay strings."""
     if text[:1] not in _NUMBER_STARTS:
         return _WORDS.get(text, text)
     digits = text if text.startswith("._") else text.replace("_", "")
@@ -231,12 +231,12 @@ def plain_scalar(text: str) -> Scalar:
 
 
 def json_number(value: float) -> int | float:
-    """Go writes 2.0 as 2, so the API server takes it as a whole number."""
+    """Turns a whole float into an int. Go writes 2.0 as 2, so the API server takes it as a whole number."""
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
 def tagged_scalar(tag: str, text: str) -> Scalar:
-    """A scalar with an explicit tag; one that YAML does not define leaves a string. Raises ValueError."""
+    """Parses a scalar with an explicit tag. A tag that YAML does not define leaves a string. Raises ValueError."""
     name = tag.removeprefix(_STANDARD_TAG)
     if name == "binary":
         return base64.b64decode(text).decode(errors="replace")
@@ -249,7 +249,7 @@ def tagged_scalar(tag: str, text: str) -> Scalar:
 
 
 def as_key(value: Scalar) -> str:
-    """JSON has only strings for keys."""
+    """Turns a scalar into a string, since JSON has no other keys."""
     if value is None:
         return "null"
     return str(value).lower() if isinstance(value, bool) else str(value)
