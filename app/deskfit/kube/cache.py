@@ -1,4 +1,4 @@
-"""The followed cluster, on the event loop's side: each method is one small change to the engine."""
+"""The cache of a watched cluster. It runs on the event loop, and each method makes one small change to the engine."""
 
 import logging
 import time
@@ -38,7 +38,7 @@ class Workloads:
         self._stored: dict[AnyKind, dict[tuple[str, str], _Stored]] = {}
 
     def put(self, kind: AnyKind, obj: Json) -> None:
-        """Takes the object apart."""
+        """Stores a trimmed copy of a workload as JSON. Modifies `obj` in doing so."""
         template = descend(obj, *kind.adapter.template_path) if kind.adapter else {}
         profile = descend(template, "metadata", "labels").get(PROFILE_LABEL, "")
         _trim_pod(descend(template, "spec"))
@@ -101,7 +101,7 @@ class ClusterCache:
         self._apply(kind, obj, partial(self._store, kind, obj))
 
     def prepared_put(self, kind: AnyKind, obj: Json) -> Callable[[], None]:
-        """`put`, with the parsing done now, on any thread. That is the slow part of a large object."""
+        """Parses an object now, on any thread, and returns the rest of `put`. Parsing a large object is slow."""
         try:
             store = self._prepare(kind, obj)
         except Exception:
@@ -152,7 +152,7 @@ class ClusterCache:
             self._blind_since = time.monotonic()
 
     def held(self, kind: AnyKind) -> dict[str, set[str]]:
-        """The names that it has, by namespace. A long read."""
+        """The names of a kind's objects by namespace, rejected ones included. A long read."""
         names: dict[str, set[str]] = {}
         stored = self.workloads.names(kind) if kind in WORKLOAD_KINDS else self.engine.names(kind.name)
         for keys in (stored, self.sync_status.rejected[kind]):
@@ -161,7 +161,7 @@ class ClusterCache:
         return names
 
     def adopt(self, files: Engine) -> None:
-        """Take the profiles and pools of an engine that was filled from files, in place of those taken before."""
+        """Takes the profiles and pools of an engine that was filled from files, in place of those taken before."""
         self.changes += 1
         earlier = self._from_files
         self._from_files = {(PROFILE.name, name) for name in files.profiles} | files.fleet.pools.keys()
@@ -172,14 +172,14 @@ class ClusterCache:
             self.engine.fleet.put_pool(pool)
 
     def borrow(self, kind: AnyKind, obj: Json) -> None:
-        """Take a profile or a namespace that its watch has not delivered yet. Raises InvalidObject."""
+        """Holds a profile or a namespace for a short time, until its watch delivers it. Raises InvalidObject."""
         name = key_of(obj)[1]
         if name not in (self.engine.profiles if kind is PROFILE else self.engine.fleet.namespaces):
             self.engine.put(obj)
             self._loans[kind, name] = time.monotonic() + _LOAN_SECONDS
 
     def expire(self) -> None:
-        """Drop what is overdue. While a kind is behind, a loan may be the only copy to be had."""
+        """Drops overdue borrowed objects and vanished nodes. A borrowed one stays while its kind's watch is behind."""
         for (kind, name), due in list(self._loans.items()):
             if due < time.monotonic() and self.sync_status.states[kind] is not State.BEHIND:
                 del self._loans[kind, name]
@@ -206,7 +206,7 @@ class ClusterCache:
             self.statuses.pop(name, None)
 
     def _reject(self, kind: AnyKind, key: tuple[str, str], error: Exception) -> None:
-        """An older version is dropped too, so that every replica holds the same, whenever it started."""
+        """Logs an unparsable object and drops its older version, so that all replicas agree, whenever they started."""
         if key not in self.sync_status.rejected[kind]:
             expected = isinstance(error, InvalidObject)
             name, cause = "/".join(filter(None, key)), error if expected else "internal error"

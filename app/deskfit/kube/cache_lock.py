@@ -1,4 +1,4 @@
-"""Who may touch the engine, and when.
+"""Orders the reads and writes of the engine between the event loop and other threads.
 
 The engine is written only on the event loop, in slices short enough for requests to pass between them. Code on the loop
 may therefore read it at any time. A long read runs on the one worker thread, and writes are held back until it ends.
@@ -27,7 +27,7 @@ class Busy(Exception):
 
 
 class CacheLock:
-    """Call `open` on the event loop before anything else."""
+    """Queues writes for the event loop, and runs long reads between them. Call `open` on the loop first."""
 
     def __init__(self) -> None:
         self._writes: deque[Callable[[], object]] = deque()
@@ -43,25 +43,25 @@ class CacheLock:
     # From other threads
 
     def submit(self, write: Callable[[], object]) -> None:
-        """Queue a write. Blocks while the queue is full, which in turn slows the API server's stream."""
+        """Queues a write. Blocks while the queue is full, which in turn slows the API server's stream."""
         self._queue(write)
         if len(self._writes) >= _MOST_WRITES:
             self.flush()
 
     def flush(self) -> None:
-        """Wait until every write queued so far has been applied."""
+        """Waits until every write queued so far has been applied."""
         applied = threading.Event()
         self._queue(applied.set)
         applied.wait()
 
     def fetch(self, read: Callable[[], T]) -> T:
-        """A long read that sees every write queued so far."""
+        """Runs a long read that sees every write queued so far, and waits for its result."""
         return asyncio.run_coroutine_threadsafe(self.read(read), self._loop).result()
 
     # On the event loop
 
     async def write(self, write: Callable[[], T]) -> T:
-        """Apply a write in its turn, and return its result."""
+        """Applies a write in its turn, and returns its result."""
         done: asyncio.Future[T] = self._loop.create_future()
 
         def apply() -> None:
@@ -75,7 +75,7 @@ class CacheLock:
         return await done
 
     async def read(self, read: Callable[[], T], *, patience: float | None = None) -> T:
-        """Run a long read on the worker. With `patience`, raises Busy instead of waiting longer for its turn."""
+        """Runs a long read on the worker. With `patience`, raises Busy instead of waiting longer for its turn."""
         await self._wait_for_turn(patience)
         try:
             await self.write(lambda: None)  # or one long read after another would keep the view from changing

@@ -83,7 +83,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Event:
-    """`type` is ADDED, MODIFIED, DELETED or BOOKMARK; a bookmark's object has only a resourceVersion."""
+    """A watch event. `type` is ADDED, MODIFIED, DELETED or BOOKMARK; a bookmark's object has only a resourceVersion."""
 
     type: str
     object: Json
@@ -95,7 +95,7 @@ def runs_in_cluster() -> bool:
 
 
 class Api:
-    """One cluster. Threads may share it. Making one sends no request.
+    """A client for one cluster. Threads may share it. Making one sends no request.
 
     A failed call is repeated only if the API server asks for that with Retry-After, and its timeout leaves the time.
     """
@@ -112,7 +112,7 @@ class Api:
 
     @classmethod
     def from_kubeconfig(cls, path: Path | None = None, context: str | None = None) -> Self:
-        """Log in as kubectl would: without `path`, by $KUBECONFIG or ~/.kube/config."""
+        """Logs in as kubectl would: without `path`, by $KUBECONFIG or ~/.kube/config."""
         client, config = _kubernetes().client, _kubernetes().config
         location = str(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
         if not any(Path(part).expanduser().exists() for part in location.split(os.pathsep)):
@@ -127,7 +127,7 @@ class Api:
 
     @classmethod
     def in_cluster(cls) -> Self:
-        """Log in as the Pod's ServiceAccount, whose token is read again every minute."""
+        """Logs in as the Pod's ServiceAccount, whose token is read again every minute."""
         client, config = _kubernetes().client, _kubernetes().config
         configuration = client.Configuration()
         try:
@@ -159,7 +159,7 @@ class Api:
     def watch(
         self, path: str, resource_version: str, query: Mapping[str, str] | None = None, *, seconds: int = 60
     ) -> Iterator[Event]:
-        """Changes after `resource_version`, until the API server ends the stream after `seconds`.
+        """Watches for changes after `resource_version`, until the API server ends the stream after `seconds`.
 
         The watch is open when this returns. Silence is normal, but a stream that outlasts its time is `Unreachable`.
         """
@@ -181,12 +181,12 @@ class Api:
         return self._call("PUT", path, body)
 
     def patch(self, path: str, patch: Json | list[Json]) -> Json:
-        """A dict is a merge patch, and a list a JSON Patch."""
+        """Patches an object. A dict is a merge patch, and a list a JSON Patch."""
         style = "merge" if isinstance(patch, dict) else "json"
         return self._call("PATCH", path, patch, content_type=f"application/{style}-patch+json")
 
     def delete(self, path: str, *, uid: str) -> None:
-        """Raises Conflict if another object has taken the name."""
+        """Deletes the object with this UID. Raises Conflict if another object has taken the name."""
         self._call("DELETE", path, {"preconditions": {"uid": uid}})
 
     def _events(self, path: str, response: BaseHTTPResponse) -> Iterator[Event]:
@@ -274,7 +274,7 @@ class Api:
 
 
 def _kubernetes() -> Any:
-    """Imported on first use, since commands that read only files have no need of it."""
+    """Imports the kubernetes package on first use, since commands that read only files do not need it."""
     import kubernetes.client.rest
     import kubernetes.config.kube_config
 
@@ -294,7 +294,7 @@ def _login_problem(error: Exception) -> str:
 
 
 def _error(action: str, code: int, status: Json, header: str | None = None) -> ApiError:
-    """Inside a watch there are no headers, so the Status says how long to wait."""
+    """Builds the ApiError for a failed call. The wait comes from Retry-After or, inside a watch, from the Status."""
     message = f"{action}: {status.get('message') or 'failed'} (HTTP {code})"
     asked = header or (status.get("details") or {}).get("retryAfterSeconds")
     wait = None

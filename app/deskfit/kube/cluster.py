@@ -1,4 +1,4 @@
-"""Keeps a view in step with its API server: the threads that follow it, and the two things that are written back."""
+"""Keeps the cache in step with the API server, and writes back the profiles' statuses and the record of nodes."""
 
 import logging
 import threading
@@ -32,7 +32,7 @@ _LOOK_AT_RECORD_EVERY = 5.0
 
 
 class LiveCluster:
-    """Without `with_profiles`, the cluster's DesktopProfiles are neither read nor written."""
+    """Runs the reflectors and the chores. Without `with_profiles`, DesktopProfiles are neither read nor written."""
 
     def __init__(
         self,
@@ -93,7 +93,7 @@ class LiveCluster:
     # Chores
 
     def _repeat(self, name: str, chore: Callable[[], float], stop: threading.Event) -> None:
-        """A chore returns the processor time that it took on the worker."""
+        """Runs a chore until stopped, resting in proportion to its work. A chore returns its CPU time on the worker."""
         rest = _SHORTEST_REST
         while not stop.wait(rest):
             started = time.thread_time()
@@ -112,7 +112,7 @@ class LiveCluster:
                 rest = min(max(_SHORTEST_REST, worked * _REST_PER_SECOND_OF_WORK), _LONGEST_REST)
 
     def _publish_statuses(self) -> float:
-        """Every replica does this. Each writes only what differs from the status that it last saw."""
+        """Counts each profile's seats, and patches its status if that differs. Every replica does this."""
         if self.view.engine.blind:
             self.seats, self._counted_at = {}, -1
             return 0.0

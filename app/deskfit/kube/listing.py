@@ -10,7 +10,7 @@ from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS, AnyKind
 
 # Parsing a page holds the interpreter's lock, so its size is the longest that a list can delay a request.
 _PAGE_SIZE = 100
-# Told after each page: the kind, and how many of it have been read.
+# Called after each page with the kind, and how many of its objects have been read.
 Progress = Callable[[str, int], None]
 
 
@@ -19,7 +19,7 @@ class ServedOtherwise(ApiError):
 
 
 def list_pages(api: Api, kind: AnyKind) -> Iterator[Page]:
-    """Raises NotFound only if discovery, which is open to all, confirms that the kind is not installed."""
+    """Lists a kind in pages. Raises NotFound only if discovery, which is open to all, says it is not installed."""
     try:
         yield from api.pages(kind.path(), kind.query, size=_PAGE_SIZE)
     except (Forbidden, NotFound) as error:  # RBAC also refuses kinds that do not exist
@@ -56,7 +56,7 @@ def key_of(obj: Json) -> tuple[str, str]:
 
 
 class Listing:
-    """Iterate over it for the objects. Raises ApiError, and Forbidden only for the nodes.
+    """Lists the objects of several kinds when iterated. Raises ApiError, and Forbidden only for the nodes.
 
     The attributes say how each kind fared, once the iteration is over.
     """
@@ -70,7 +70,7 @@ class Listing:
 
     @property
     def listed(self) -> set[str]:
-        """An essential kind that is not installed counts as listed."""
+        """The kinds that were read in full. An essential kind that is not installed counts as listed."""
         return {
             kind.name
             for kind, state in self.states.items()

@@ -25,7 +25,7 @@ class LookupFailed(Exception):
 
 
 class Lookups:
-    """Belongs to the event loop."""
+    """Fetches single objects from the API server. Use it only on the event loop."""
 
     def __init__(self, api: Api, view: ClusterCache, lock: CacheLock) -> None:
         self.view = view
@@ -38,13 +38,13 @@ class Lookups:
             await self._borrow(PROFILE, name)
 
     async def namespace(self, name: str) -> None:
-        """Its labels choose the mode and the profiles that it may use. A request is answered without them, too."""
+        """Fetches a Namespace, whose labels choose the mode and the allowed profiles. A failed lookup is ignored."""
         if self.view.sync_status.states[NAMESPACE] is not State.UNREADABLE:
             with suppress(LookupFailed):
                 await self._borrow(NAMESPACE, name)
 
     async def target(self, api_version: str, kind_name: str, namespace: str, name: str, version: object) -> Json | None:
-        """A workload that is being scaled. The stored copy serves only if it has this resourceVersion."""
+        """Gets the workload that is being scaled: the cached copy if it has this resourceVersion, else the server's."""
         kind = find_kind(api_version, kind_name)
         if kind is None or kind.adapter is None:
             return None

@@ -26,18 +26,18 @@ _RESUMABLE = (0, 401, 429, 503)  # HTTP statuses that say nothing against the re
 
 
 class Sink(Protocol):
-    """Where a reflector's findings go. Calls take effect in the order in which they are made."""
+    """Receives what a reflector reads. Calls take effect in the order in which they are made."""
 
     def held(self, kind: AnyKind) -> dict[str, set[str]]:
-        """The names that it has now, by namespace."""
+        """The names of the kind's objects that it holds now, by namespace."""
 
     def put(self, kind: AnyKind, obj: Json, size: int) -> None:
-        """`size` is about how many bytes of JSON the object took."""
+        """Adds or replaces an object. `size` is about how many bytes of JSON it took."""
 
     def remove(self, kind: AnyKind, namespace: str, name: str) -> None: ...
 
     def listed(self, kind: AnyKind) -> None:
-        """A whole list has been put. May raise ApiError, to have it done again."""
+        """Called once a whole list has been put. May raise ApiError, to have the list done again."""
 
     def report(self, kind: AnyKind, state: State) -> None: ...
 
@@ -89,7 +89,7 @@ class Reflector:
         self._become(State.CURRENT)
 
     def _catch_up(self) -> None:
-        """A watch does not say when it has delivered what was missed, but a short one that ends on time has."""
+        """Runs short watches until one ends on time, which is the only sign that missed events have been delivered."""
         for _ in range(_MOST_CATCH_UPS):
             started = time.monotonic()
             self._watch(_CATCH_UP_SECONDS)
@@ -122,7 +122,7 @@ class Reflector:
                 self._sink.remove(self._kind, namespace, name)
 
     def _recover(self, error: Exception) -> float:
-        """Says how long to wait before the next try."""
+        """Records a failure, and returns how many seconds to wait before the next try."""
         if not isinstance(error, ApiError) or error.status not in _RESUMABLE:
             self._version = None  # so the next try starts with a list
         if not isinstance(error, NotFound | Expired | ServedOtherwise):

@@ -34,7 +34,7 @@ _KEY = "nodes.jsonl.gz"
 _MOST_BYTES = 800 << 10  # a ConfigMap holds 1 MiB, and the compressor keeps some of its output back
 _LONGEST_LINE = 64 << 10
 _CONFIG_MAP = KINDS["ConfigMap"]
-# Labels that name one machine, or say how it is doing, and not what it is.
+# Labels that identify one machine or report its state, and so say nothing of its kind.
 _PERSONAL_KEY = re.compile(
     r"deskfit\.io/gpu-.*|.*(hostname|instance-id|node-id|serial|timestamp|uuid|network-node-layer-\d+)", re.IGNORECASE
 )
@@ -63,7 +63,7 @@ class _Newcomer:
 
 
 class VanishedNodes:
-    """Writes to the node index, so it belongs to the event loop."""
+    """Keeps deleted nodes in the index until they are replaced or expire. It writes, so use it on the event loop."""
 
     def __init__(self, nodes: NodeIndex, hours: float) -> None:
         self.changes = 0  # rises when a node comes, goes or changes
@@ -73,7 +73,7 @@ class VanishedNodes:
         self._newcomers: dict[str, _Newcomer] = {}
 
     def put(self, node: Node, now: float) -> None:
-        """A node is present."""
+        """Records a node as present. A new one may replace one that has vanished."""
         earlier = self._nodes.get(node.name)
         came_back = self._since.pop(node.name, None) is not None
         if node == earlier and not came_back:
@@ -92,7 +92,7 @@ class VanishedNodes:
             self.recall(Sighting(node, now), now)
 
     def recall(self, sighting: Sighting, now: float) -> None:
-        """A node that was last seen present has been gone since now, for all that anyone knows."""
+        """Adds a node as vanished, unless it is known or expired. One last seen present counts as gone since now."""
         node, since = sighting.node, min(sighting.gone_since or now, now)
         self.changes += 1
         if self._nodes.get(node.name) is None and now - since < self._seconds:
@@ -108,13 +108,16 @@ class VanishedNodes:
         return [node.name for node in present if node.name not in seen]
 
     def welcome(self, name: str, now: float) -> None:
-        """One of the `unseen`, once the record has been recalled."""
+        """Treats one of the `unseen` nodes as new, so that it may replace a vanished one. Call it after `recall`."""
         if self._since and name not in self._since and (node := self._nodes.get(name)):
             self._newcomers[name] = _Newcomer(now)
             self._take_a_place(node)
 
     def _take_a_place(self, node: Node) -> None:
-        """Of the latest loss, so that the rest of a pool that has shrunk for good still expires."""
+        """Counts a new node as the replacement of the one of its kind that vanished last.
+
+        Taking the latest lets the rest of a pool that has shrunk for good expire.
+        """
         newcomer, resources = self._newcomers[node.name], frozenset(filter(node.capacity.get, node.capacity))
         if resources in newcomer.replaced_as:
             return
@@ -128,7 +131,7 @@ class VanishedNodes:
                 return
 
     def expire(self, now: float) -> None:
-        """Forget a few of those that are overdue; call it often."""
+        """Forgets a few of the vanished nodes that are overdue. Call it often."""
         overdue = (name for name, since in self._since.items() if now - since >= self._seconds)
         for name in list(itertools.islice(overdue, _EXPIRED_AT_ONCE)):
             self._forget(name)
@@ -136,7 +139,7 @@ class VanishedNodes:
             self._newcomers.clear()
 
     def sightings(self) -> list[Sighting]:
-        """Those most worth keeping first: the vanished, from the latest on, then the present."""
+        """All known nodes, those most worth keeping first: the vanished, from the latest on, then the present."""
         found = [Sighting(node, self._since.get(node.name)) for node in self._nodes.each(self._nodes.known)]
         return sorted(found, key=lambda sighting: -(sighting.gone_since or 0))
 
@@ -147,7 +150,7 @@ class VanishedNodes:
 
 
 class NodeRecord:
-    """The ConfigMap. Every replica sees the same nodes come and go, so it does not matter which one writes last."""
+    """The ConfigMap that remembers nodes. Every replica sees the same nodes, so any of them may write last."""
 
     def __init__(self, api: Api, namespace: str, name: str) -> None:
         self._api = api
@@ -156,7 +159,7 @@ class NodeRecord:
         self._version: str | None = None  # at which it was last known to hold a record
 
     def load(self) -> SavedNodes:
-        """With the earliest loss first. Raises ApiError if it is worth trying again."""
+        """Reads the saved nodes, the earliest to vanish first. Raises ApiError if it is worth trying again."""
         try:
             packed = base64.b64decode(self._api.get(self._path).get("binaryData", {}).get(_KEY, ""))
             sightings = sorted(unpack(packed), key=lambda sighting: sighting.gone_since or math.inf)
@@ -182,7 +185,7 @@ class NodeRecord:
         self._version = stored["metadata"].get("resourceVersion")
 
     def is_intact(self) -> bool:
-        """False if someone has deleted or emptied it. The content is fetched only if it has changed."""
+        """Whether the ConfigMap still exists and holds a record. The content is fetched only if it has changed."""
         try:
             if self._api.get(self._path, metadata_only=True)["metadata"].get("resourceVersion") == self._version:
                 return True
@@ -194,7 +197,7 @@ class NodeRecord:
 
 
 def pack(sightings: Iterable[Sighting]) -> bytes:
-    """As many as fit in a ConfigMap."""
+    """Encodes as many sightings as fit in a ConfigMap, as gzipped JSON lines."""
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=6, mtime=0) as lines:
         for node, since in sightings:
@@ -215,7 +218,7 @@ def unpack(packed: bytes) -> Iterator[Sighting]:
 
 
 def is_same_kind(new: Node, old: Node, nodes: NodeIndex) -> bool:
-    """The same labels, lasting taints and size. A node of another zone is of another kind."""
+    """Whether two nodes have the same labels (but for per-node ones), lasting taints and size. The zone counts too."""
     differing = {key for key, _ in new.labels.items() ^ old.labels.items()}
     return (
         all(_is_personal(key, new, nodes) for key in differing)
