@@ -1,4 +1,4 @@
-"""What else decides the Pod that the scheduler sees: its classes, its Namespace's annotations, and other webhooks.
+"""Models the rest of admission: a Pod's classes, its Namespace's annotations, and other webhooks.
 
 Two admission plugins read those annotations. Both are off by default, and no object shows whether they are on. Unless
 the settings say, each combination is a reading of the pod, and a verdict has to hold for all of them.
@@ -57,7 +57,7 @@ def admitted(pod: Json, namespace: str, fleet: Fleet, settings: Settings) -> Jso
 
 
 def _priority(spec: Json, fleet: Fleet) -> Json:
-    """As with a RuntimeClass, the pod's own values are kept."""
+    """The fields that the pod's PriorityClass fills in. As with a RuntimeClass, the pod's own values are kept."""
     name = get_str(spec, "priorityClassName", _AT)
     if not name:
         return {}
@@ -67,7 +67,7 @@ def _priority(spec: Json, fleet: Fleet) -> Json:
 
 
 def _runtime(spec: Json, fleet: Fleet) -> Json:
-    """Where the pod contradicts its class, its own value is kept, so that the refusal can be named."""
+    """The fields that the pod's RuntimeClass adds. The pod's conflicting values stay, so the refusal can be named."""
     runtime = fleet.runtime_classes.get(get_str(spec, "runtimeClassName", _AT))
     if runtime is None:
         return {}
@@ -87,7 +87,7 @@ def _namespace(fleet: Fleet, name: str) -> Namespace:
 
 
 def namespace_refusals(pod: PodShape, fleet: Fleet, settings: Settings) -> list[Finding]:
-    """By the plugins that the settings declare to be on. Paths are relative to the Pod."""
+    """The refusals of the Namespace plugins that the settings declare to be on. Paths are relative to the Pod."""
     if "present" not in (settings.pod_node_selector, settings.pod_toleration_restriction):
         return []
     namespace, reasons = _namespace(fleet, pod.namespace), []
@@ -108,7 +108,10 @@ def _selector_conflict(pod: PodShape, namespace: Namespace) -> str | None:
 
 
 def _forbidden_toleration(pod: PodShape, namespace: Namespace) -> str | None:
-    """The plugin itself lets a pod that asks for CPU or memory tolerate memory pressure, and checks that too."""
+    """Why the Namespace's tolerationsWhitelist refuses the pod, if it does.
+
+    The plugin adds a memory-pressure toleration to a pod that asks for CPU or memory, and checks that one too.
+    """
     if not namespace.allowed_tolerations:
         return None
     burstable = any(name in pod.requests or name in pod.limits for name in ("cpu", "memory"))
@@ -138,7 +141,7 @@ def doubts(pod: PodShape, fleet: Fleet, settings: Settings) -> list[tuple[str, P
 
 
 def _under_restriction(pod: PodShape, namespace: Namespace) -> PodShape | None:
-    """None if the PodTolerationRestriction plugin makes no difference."""
+    """The pod as the PodTolerationRestriction plugin would leave it. None if the plugin makes no difference."""
     added = tuple(toleration for toleration in namespace.default_tolerations if toleration not in pod.tolerations)
     tolerant = replace(pod, tolerations=pod.tolerations + added) if added else pod
     if _forbidden_toleration(tolerant, namespace):
@@ -172,13 +175,13 @@ def other_variants(context: Context, resolved: ResolvedWorkload) -> Iterator[Pod
 
 
 def _doubted(context: Context, index: int, pod: PodShape) -> PodShape:
-    """A choice with no GPU has other tolerations, so it can have other doubts."""
+    """The pod under its nth doubt, or its last if it has fewer: a choice with no GPU has other tolerations."""
     found = doubts(pod, context.fleet, context.settings)
     return found[min(index, len(found) - 1)][1] if found else pod
 
 
 def with_device_tolerations(pod: PodShape) -> PodShape:
-    """As the ExtendedResourceToleration admission plugin would leave the pod."""
+    """The pod with the tolerations that the ExtendedResourceToleration admission plugin would add."""
     added = [Toleration(name, "Exists", "", "NoSchedule") for name in pod.requests if "/" in name]
     return replace(pod, tolerations=(*pod.tolerations, *added))
 

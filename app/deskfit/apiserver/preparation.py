@@ -1,4 +1,4 @@
-"""From a workload to the pod that it will really get: controller labels, defaults, injection, classes."""
+"""Turns a workload into the pod that it will really get: controller labels, defaults, injection, classes."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

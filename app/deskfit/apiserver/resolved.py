@@ -30,7 +30,7 @@ class ResolvedWorkload:
 
 
 class AppliedProfile(NamedTuple):
-    """The costly parts are asked for only when replicas fall short."""
+    """The profile that a workload's pods get. The costly parts are computed only when replicas fall short."""
 
     name: str
     exclusions: Callable[[], list[tuple[str, Bits]]]

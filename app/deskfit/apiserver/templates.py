@@ -28,7 +28,7 @@ _GRACE = [
 
 
 def revision_of(workload: Workload) -> str:
-    """Stands in for the controller's hash: it changes with the template, and never equals a real one."""
+    """A stand-in for the controller's template hash: it changes with the template, and never equals a real one."""
     try:
         encoded = orjson.dumps(workload.template, default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
@@ -60,7 +60,7 @@ def make_pod(workload: Workload, fleet: Fleet, revision: str | None = None) -> J
 
 
 def _without_awaited_claims(volumes: list[Json], workload: Workload, fleet: Fleet) -> list[Json]:
-    """A claim that the controller provides binds the pod only once it has its volume."""
+    """Blanks the volumes whose claims the controller provides and that are not bound yet: they tie the pod nowhere."""
     held = fleet.claims.get(workload.namespace, {})
     provided = workload.adapter.provided_claims(workload.manifest)
     awaited = {name for name in provided if name not in held or not held[name].volume}
@@ -86,7 +86,7 @@ def with_defaults(spec: Json, at: Path, namespace: str, fleet: Fleet, *, is_temp
 
 
 def _pod_level_resources(spec: Json, at: Path) -> Json:
-    """Any pod-level limit fixes the pod-level requests: at what the containers ask for, or else at the limit."""
+    """Defaults pod-level requests, if there is a pod-level limit: to the containers' total, or else to the limit."""
     resources, where = spec["resources"], (*at, "resources")
     limits = get_map(resources, "limits", where)
     if not limits:
@@ -115,7 +115,7 @@ def _limit_range_defaults(fleet: Fleet, namespace: str) -> tuple[Json, Json]:
 
 
 def _with_resources(container: Json, at: Path, defaults: tuple[Json, Json]) -> Json:
-    """A limit becomes the request before a LimitRange gets to fill either in."""
+    """Defaults a container's resources. A missing request takes its own limit before a LimitRange's default."""
     resources, at = get_map(container, "resources", at), (*at, "resources")
     own_limits = get_map(resources, "limits", at)
     if not own_limits and not any(defaults):
@@ -125,13 +125,13 @@ def _with_resources(container: Json, at: Path, defaults: tuple[Json, Json]) -> J
 
 
 def _default_class(fleet: Fleet) -> str:
-    """Should a race have left two defaults, the lower one counts."""
+    """The name of the default PriorityClass, or "". If a race has left two defaults, the lower one counts."""
     defaults = [(found.value, name) for name, found in fleet.priority_classes.items() if found.default]
     return min(defaults)[1] if defaults else ""
 
 
 def _with_grace(tolerations: list[Json]) -> list[Json]:
-    """The DefaultTolerationSeconds plugin: five minutes on a node that is not ready or cannot be reached."""
+    """Adds what DefaultTolerationSeconds does: five minutes on a node that is not ready or is unreachable."""
     if not tolerations:
         return list(_GRACE)
     covered = [raw.get("key") or None for raw in tolerations if raw.get("effect") in (None, "", "NoExecute")]
