@@ -61,7 +61,7 @@ class LoadSettings:
         )
 
     def nodes_to_label(self, signal: Signal, values: Mapping[str, float], labelled: set[str]) -> set[str]:
-        """The label itself is the state of the hysteresis, so a restart or a single pass needs no other."""
+        """The nodes that should have the label. The label holds the hysteresis state, so a restart loses nothing."""
         return {
             node
             for node, value in values.items()
@@ -69,7 +69,7 @@ class LoadSettings:
         }
 
     def _current(self, metric: str) -> str:
-        """One recent value for each device. The exporter starts a new series whenever a device's pods change."""
+        """PromQL for one recent value per device. The exporter starts a new series whenever a device's pods change."""
         series = f"{metric}{{{','.join(self.matchers)}}}"
         device = ", ".join((*self.node_labels, *_DEVICE_LABELS))
         recent = f"timestamp({series}) > time() - {self.max_age.total_seconds():.0f}"
@@ -90,7 +90,10 @@ class LabelChange(NamedTuple):
 
 
 class Labeller:
-    """Its calls to the cluster raise ApiError. `report` is told of each change once it is written."""
+    """Keeps the nodes' load labels in step with Prometheus, and calls `report` with each change once it is written.
+
+    Its calls to the cluster raise ApiError.
+    """
 
     def __init__(
         self, api: Api, prometheus: Prometheus, settings: LoadSettings, report: Callable[[LabelChange], None]
@@ -102,12 +105,15 @@ class Labeller:
         self._report = report
 
     def read(self) -> Readings:
-        """Raises PrometheusError."""
+        """Queries each signal's value for each node. Raises PrometheusError."""
         node_labels = self._settings.node_labels
         return {signal.label: self._prometheus.values_by(node_labels, signal.query) for signal in self._signals}
 
     def apply(self, readings: Readings, otherwise: str = "no recent data") -> None:
-        """A node without a reading loses the label, for the reason `otherwise`. One failed write stops no other."""
+        """Adds and removes node labels to match the readings. One failed write stops no other.
+
+        A node without a reading loses the label, for the reason `otherwise`.
+        """
         changes: dict[str, list[LabelChange]] = {}
         for signal in self._signals:
             values, labelled = readings.get(signal.label, {}), self._node_names(signal.label)
@@ -130,7 +136,7 @@ class Labeller:
         return None
 
     def run(self, interval: float) -> NoReturn:
-        """A pass every `interval` seconds. A failed one is logged."""
+        """Reads and applies the signals every `interval` seconds. A failed pass is logged."""
         trusted_until, checked = 0.0, False
         while True:
             try:

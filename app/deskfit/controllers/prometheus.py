@@ -20,7 +20,7 @@ class PrometheusError(Exception):
 
 
 class Prometheus:
-    """Raises PrometheusError for a URL that cannot work. The token is read anew for each query, as it may rotate."""
+    """A Prometheus client. Raises PrometheusError for a bad URL. Each query rereads the token, which may rotate."""
 
     def __init__(self, url: str, *, token_file: Path | None = None, ca_file: Path | None = None) -> None:
         try:
@@ -60,7 +60,7 @@ class Prometheus:
         return values
 
     def _get(self, path: str) -> tuple[int, bytes]:
-        """It follows no redirect, which could take the token elsewhere."""
+        """Sends a GET, and returns the status and body. Follows no redirect, which could take the token elsewhere."""
         try:
             with closing(self._connect(timeout=_TIMEOUT_SECONDS)) as connection:
                 connection.request("GET", path, headers=self._credentials())
