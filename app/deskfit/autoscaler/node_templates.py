@@ -86,7 +86,7 @@ def _is_partitioned(pool: Pool) -> bool:
 
 
 def units_per_card(pool: Pool, resource: str, nodes: NodeIndex) -> int:
-    """At most, by the pool's labels and by what its present nodes offer."""
+    """The most units of a resource that one card offers, judged by the pool's labels and its present nodes."""
     replicas = parse_integer(pool.labels.get(_REPLICAS, ""))
     if replicas is None and pool.labels.get("nvidia.com/gpu.sharing-strategy") in naming.REPLICATED:
         return UNLIMITED

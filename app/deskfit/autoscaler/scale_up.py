@@ -61,7 +61,7 @@ class Growth:
         return UNLIMITED if None in values else len(values)
 
     def _is_open(self, node: NodeTemplate) -> bool:
-        """A new node is of no use in a domain that HA has closed."""
+        """Whether anti-affinity and spread constraints still allow the pod in the new node's domains."""
         filtered, nodes = self._filtered, self._filtered.scenario.fleet.nodes
         for why in filtered.rejections:
             key = getattr(why.subject, "key", "") if why.reason.blame is Blame.OTHER_PODS else ""
@@ -74,14 +74,14 @@ class Growth:
         return True
 
     def _settled_members(self, pool: Pool) -> int:
-        """A node that is still starting offers no seat yet, so it counts as one that is to come."""
+        """The pool's nodes that have finished starting. The others offer no seat yet, and count as still to come."""
         scenario, nodes = self._filtered.scenario, self._filtered.scenario.fleet.nodes
         starting = union([*nodes.unsettled.values(), *(nodes.taints.get(taint, 0) for taint in pool.startup_taints)])
         return nodes.matching(pool.members) & scenario.nodes & ~starting
 
 
 def at_most_grown(filtered: FilterResults, found: list[NodeTemplate], wanted: int, budget: StepBudget) -> int:
-    """An upper bound with every pool at its best size and shape."""
+    """An upper bound on the replicas that fit, once every pool has grown to its best size and shape."""
     best = 0
     for problem in filtered.problems():
         in_zones = at_most(_extended(problem, filtered, found), wanted, budget)
