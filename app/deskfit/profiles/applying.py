@@ -1,4 +1,4 @@
-"""Merges one choice of a profile into one Pod. The thinking is done once, in the plan."""
+"""Merges one choice of a profile into one Pod. What is the same for every Pod comes from the InjectionPlan."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ _ANNOTATIONS = ("metadata", "annotations")
 
 
 class Application:
-    """After `run`, `draft` holds the changes and `findings` what is to be said about them."""
+    """Applies a profile to one Pod. After `run`, `draft` holds the changes and `findings` what to report."""
 
     __slots__ = ("_choice", "_hardware", "_pod", "_profile", "draft", "findings")
 
@@ -40,7 +40,7 @@ class Application:
         self.findings: list[Finding] = []
 
     def run(self, plan: InjectionPlan, template_of: Owner | None = None) -> None:
-        """Raises ProfileConflict and InvalidObject."""
+        """Merges the plan into the draft, and records that in an annotation. Raises ProfileConflict, InvalidObject."""
         pod, profile, earlier = self._pod, self._profile, self._pod.earlier
         desktop = self._check_launcher() if pod.is_launcher else self._equip()
         selected = bool(plan.accelerators) and self._select_accelerator(plan.accelerators)
@@ -72,7 +72,7 @@ class Application:
         self.findings.append(Finding(rule, severity, path, message, hints=hints))
 
     def _check_launcher(self) -> str:
-        """A VM's own devices and networks become its launcher's requests; more of them would not reach the guest."""
+        """Checks a VM's launcher Pod against the profile. It adds no device, as that would not reach the guest."""
         pod, profile = self._pod, self._profile
         gpu = profile.spec.tiers[self._choice.tier]
         if gpu and pod.gpu_requests:
@@ -119,14 +119,14 @@ class Application:
         return desktop.name
 
     def _clear_defaults(self) -> None:
-        """The profile decides who gets a GPU. A default that was merely removed would be filled in again."""
+        """Zeroes the GPUs that a LimitRange filled in. A default that was merely removed would be filled in again."""
         spec = self._profile.spec
         for container, resource, amount in self._pod.defaults if spec.gpu else ():
             if amount and resource not in spec.network_resources:
                 containers.set_device(self.draft, container, resource, 0)
 
     def _gpu_for(self, gpu: Gpu, desktop: Container) -> Json:
-        """The amounts to ask for; none if a claim is added instead."""
+        """Returns the GPU requests and limits for the desktop. With DRA, it adds a claim and returns none."""
         resource = self._choice.resource
         if gpu.uses_dra:
             _, group, index = desktop.at
@@ -139,7 +139,7 @@ class Application:
         return containers.device_amounts(resource, gpu.count)
 
     def _select_accelerator(self, allowed: Sequence[str]) -> bool:
-        """Whether the node selector had to be added."""
+        """Adds GKE's accelerator node selector, or checks the Pod's own. Returns whether it was added."""
         at = (*_SPEC, "nodeSelector")
         own = get_labels(self._pod.spec, "nodeSelector", _SPEC).get(GKE_ACCELERATOR)
         if own is None:
@@ -180,7 +180,7 @@ class Application:
             self._say_alone()
 
     def _beside_own_spreads(self, wanted: list[Json], own: list[Json]) -> list[Json]:
-        """The API server allows one constraint for each key and kind."""
+        """Drops the spreads that clash with the Pod's: the API server allows one per key and whenUnsatisfiable."""
         for index, rule in enumerate(own):
             slot = rule.get("topologyKey"), rule.get("whenUnsatisfiable")
             rival = next((each for each in wanted if (each["topologyKey"], each["whenUnsatisfiable"]) == slot), rule)
@@ -196,7 +196,7 @@ class Application:
         ha, what = self._profile.spec.ha, "VM" if self._pod.is_launcher else "Pod"
         message = f"this {what} is alone in its group, so the HA of profile {self._profile.name} has no effect"
         hint = f"give the {what}s that should stay apart the same {ha.group_by_label or GROUP_LABEL} label"
-        # Nothing was promised by a mere preference, and a VM is never one of several replicas.
+        # Only a note if HA is just preferred, or for a VM, which is never one of several replicas.
         promised = ha.key and ha.mode != "preferred" and not self._pod.is_launcher
         self._say(
             RuleId.HA_WITHOUT_GROUP, _LABELS, message, hint, severity=Severity.WARNING if promised else Severity.NOTE

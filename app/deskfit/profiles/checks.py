@@ -1,4 +1,4 @@
-"""What only the catalogue and the fleet can tell about a profile."""
+"""Checks a profile against the GPU catalogue and the fleet."""
 
 import difflib
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class ProfileFindings(NamedTuple):
 
 
 def check_profile(hardware: Hardware, profile: DesktopProfile, shown: list[Device]) -> ProfileFindings:
-    """`shown` is what the fleet has."""
+    """Checks each GPU section of a profile against the catalogue and `shown`, the fleet's devices."""
     found: list[Finding] = []
     told: list[Finding] = []
     for tier, gpu in enumerate(profile.spec.tiers):
@@ -40,7 +40,7 @@ def check_profile(hardware: Hardware, profile: DesktopProfile, shown: list[Devic
 
 
 def _concerns_pods(finding: Finding) -> bool:
-    """A listed model that does no harm is the business of the profile's author alone."""
+    """Whether to show a finding to a Pod's author too. A harmless unused model concerns only the profile's."""
     harmless = (RuleId.INVALID_PROFILE, Severity.WARNING), (RuleId.GPU_MODEL_UNUSABLE, Severity.NOTE)
     return (finding.rule, finding.severity) not in harmless
 
@@ -59,7 +59,7 @@ def _in_other_modes(gpu: Gpu, shown: list[Device], at: Path) -> Iterator[Finding
 
 
 def _check_gpu(hardware: Hardware, gpu: Gpu, shown: list[Device], at: Path) -> Iterator[Finding]:
-    """A device that will do outranks the catalogue."""
+    """Finds unknown and unfit models in a GPU section. A suitable device in the fleet overrules the catalogue."""
     for field, models in (("models", gpu.models), ("preferredModels", gpu.preferred_models)):
         for index, model in enumerate(models):
             # DRA drivers publish no labels, so the nodes cannot show a model there.
@@ -110,7 +110,7 @@ def _unknown(hardware: Hardware, model: str, shown: list[Device], path: tuple[st
 
 
 def _misfit(gpu: Gpu, model: str, cards: list[Card]) -> tuple[str, str] | None:
-    """The field and the reason, if no variant of a known model can meet the profile."""
+    """Returns the field at fault and the reason, if no variant of a known model can meet the profile."""
     reasons = [_card_misfit(gpu, model, card) for card in sorted(cards, key=lambda card: -card.memory)]
     return reasons[0] if reasons and all(reasons) else None
 

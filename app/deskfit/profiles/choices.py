@@ -1,4 +1,4 @@
-"""A Pod can ask for only one GPU resource, for good. A choice names it, and the tier of the profile that it meets."""
+"""A choice is the one GPU resource that a Pod requests, which cannot change, and the profile tier that it meets."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A profile with `allocation: dra` as a ResourceClaimTemplate, and the claim that its Pods get."""
+"""Builds the ResourceClaimTemplate of a profile with `allocation: dra`, and gives its Pods a claim."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ _BUILD = "([-_ ](sxm[0-9]?|pcie|hbm[0-9]e?|[0-9]+gb?|oam|vf|generation))*"
 
 
 def claim_template(gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
-    """A template's spec cannot be changed, so it is named by its digest. Do not write to the spec."""
+    """Builds a ResourceClaimTemplate, named by the digest of its immutable spec. Do not write to the cached spec."""
     name, spec = _named_spec(gpu.model_dump_json(by_alias=True, exclude_none=True), catalogue)
     return {
         "apiVersion": kinds.CLAIM_TEMPLATE.api_version,
@@ -96,7 +96,7 @@ def templates_of(
 
 
 def expecting_templates(pod: PodShape, profiles: Mapping[str, DesktopProfile], catalogue: Catalogue) -> PodShape:
-    """The webhook creates a template along with its first Pod, so that Pod is judged as if it were there."""
+    """Resolves a Pod's claims as if its profile's template existed: the webhook creates it with the first Pod."""
     if not pod.device_claims:
         return pod
     profile = profiles.get(pod.labels.get(PROFILE_LABEL, ""))
@@ -134,7 +134,7 @@ def _names_gpu(name: str) -> bool:
 
 
 def requirements(gpu: Gpu, catalogue: Catalogue) -> list[str]:
-    """A device must meet them all."""
+    """Returns the CEL selectors that a device must all meet."""
     found = []
     if gpu.vendor == "amd":  # its class holds partitions too
         found.append(_attribute(gpu, "type", " == 'amdgpu'"))
@@ -149,7 +149,7 @@ def requirements(gpu: Gpu, catalogue: Catalogue) -> list[str]:
 
 
 def preferences(gpu: Gpu, catalogue: Catalogue) -> list[str]:
-    """Further conditions, the best first: the preferred models, or else sizes that double from the smallest."""
+    """Returns CEL selectors to try in order: the preferred models, or else sizes that double from the smallest."""
     if gpu.preferred_models:
         return [_is_model(gpu, catalogue, [model]) for model in gpu.preferred_models[:_MOST_PREFERENCES]]
     sizes = sorted(size for size in _sizes(gpu, _allowed(gpu, catalogue)) if size >= gpu.floor)
@@ -161,7 +161,7 @@ def preferences(gpu: Gpu, catalogue: Catalogue) -> list[str]:
 
 
 def _for_whole_cards(gpu: Gpu, catalogue: Catalogue) -> Iterator[str]:
-    """No attribute says whether a card renders, so the catalogue's unfit cards are ruled out by name."""
+    """Yields selectors that rule out unfit cards by name, as no device attribute says whether a card renders."""
     least = _least_reported(gpu, catalogue)
     unfit = [
         card
@@ -202,14 +202,14 @@ def _sizes(gpu: Gpu, cards: Iterable[Card]) -> set[float]:
 
 
 def _least_reported(gpu: Gpu, catalogue: Catalogue) -> float:
-    """Drivers report less than the size on the box: a card of 24 GiB shows 22.5."""
+    """The least memory, in GiB, that a suitable device may report. A card sold as 24 GiB reports 22.5."""
     sizes = _sizes(gpu, (card for card in catalogue.cards if card.vendor == gpu.vendor))
     smallest = min((size for size in sizes if size >= gpu.floor), default=gpu.floor)
     return min(gpu.floor, smallest * TOLERANCE)
 
 
 def _is_model(gpu: Gpu, catalogue: Catalogue, models: Iterable[str]) -> str:
-    """By the catalogue's spellings, or by a pattern for a model that it has none for."""
+    """Builds a CEL test for these models, from the catalogue's spellings, or a pattern where it has none."""
     tests, cards, patterns = [], [], []
     for model in models:
         known = [card for card in catalogue.named(model) if _product_names([card])]
@@ -224,7 +224,7 @@ def _is_model(gpu: Gpu, catalogue: Catalogue, models: Iterable[str]) -> str:
 
 
 def _product_names(cards: Iterable[Card]) -> list[str]:
-    """As the node labellers spell them. The list's own notation is CEL's."""
+    """The cards' product names as node labellers spell them. The list's repr is valid CEL."""
     names = {name for card in cards for name in card.spellings.get(GFD if card.vendor == "nvidia" else "amd", ())}
     return sorted(name for name in names if re.fullmatch("[A-Za-z0-9._-]+", name))
 
@@ -235,7 +235,10 @@ def _is_among(gpu: Gpu, names: list[str]) -> str:
 
 
 def _attribute(gpu: Gpu, name: str, test: str) -> str:
-    """Not with orValue: the API server cannot bound its result's length, and refuses the selector as too costly."""
+    """Builds a CEL test of a device attribute, guarded by has().
+
+    With orValue, the API server cannot bound the result's length, and refuses the selector as too costly.
+    """
     value = f"device.attributes['{DRIVERS[gpu.vendor]}'].{name}"
     return f"has({value}) && {value}{test}"
 

@@ -60,7 +60,7 @@ class Container(NamedTuple):
 
 
 def read_containers(spec: Json) -> list[Container]:
-    """The ordinary containers come first."""
+    """Reads a Pod's containers, followed by its init containers."""
     found = []
     for key in ("containers", "initContainers") if "initContainers" in spec else ("containers",):
         for index, raw in enumerate(get_list(spec, key, ("spec",))):
@@ -91,7 +91,7 @@ class Request(NamedTuple):
 
 
 def device_requests(containers: list[Container], named: frozenset[str]) -> list[Request]:
-    """Those for GPUs, 0 included. `named` holds the resources that the profile calls GPUs, whatever their names."""
+    """Lists the containers' GPU requests, 0 included. `named` holds further resources to count as GPUs."""
     return [
         Request(container, name, container.amount(name))
         for container in containers
@@ -104,7 +104,7 @@ def device_requests(containers: list[Container], named: frozenset[str]) -> list[
 def desktop_container(
     containers: list[Container], annotations: Labels, asking: list[Container], earlier: str
 ) -> list[Container]:
-    """The container that is the desktop; or, if that has to be guessed, all that could be, with the guess first.
+    """Returns the desktop's container or, if that has to be guessed, all candidates, with the guess first.
 
     `earlier` is the choice of a first pass: another webhook may have put a container in front since.
     """
@@ -146,7 +146,7 @@ def check_requests(asked: list[Request], desktop: Container, profile: DesktopPro
 
 
 def device_amounts(resource: str, count: int) -> Json:
-    """Both sides, as the API server would write them: a request must equal the limit."""
+    """Builds an equal request and limit for a device, as the API server would write them."""
     return {"limits": {resource: str(count)}, "requests": {resource: str(count)}}
 
 
@@ -160,14 +160,14 @@ def own_amount_conflict(container: Container, resource: str, count: int, profile
 
 
 def add_defaults(amounts: Json, spec: Json, each: list[Container], container: Container, defaults: Resources) -> None:
-    """A request beside the user's limit, or a limit beside the user's request, could contradict it."""
+    """Adds the profile's defaults to `amounts`, except beside a user's request or limit, which they may contradict."""
     for name, side, amount in defaults.amounts:
         if not container.mentions(name) and not ("resources" in spec and _set_for_pod(spec, each, name)):
             amounts.setdefault(side, {})[name] = amount
 
 
 def _set_for_pod(spec: Json, containers: list[Container], name: str) -> bool:
-    """The containers' requests may not exceed the pod's own, so none is added beside one."""
+    """Whether pod-level resources set this resource. The containers' requests may not exceed those."""
     if not (whole := get_map(spec, "resources", ("spec",))):
         return False
     requests, limits = (get_map(whole, side, ("spec", "resources")) for side in ("requests", "limits"))
@@ -179,7 +179,7 @@ def _set_for_pod(spec: Json, containers: list[Container], name: str) -> bool:
 def defaulted(
     requests: list[Request], containers: list[Container], annotations: Labels, fleet: Fleet, namespace: str
 ) -> list[Request]:
-    """Those of the requests for devices that are a LimitRange's defaults."""
+    """Returns the device requests that a LimitRange filled in as defaults."""
     if note := annotations.get(_ANNOTATION):
         noted = _noted(note)
         return [each for each in requests if (each.container.name, each.resource) in noted]
@@ -193,6 +193,9 @@ def defaulted(
 
 
 def _noted(note: str) -> set[tuple[str, str]]:
-    """Reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for container a"."""
+    """Parses LimitRanger's annotation into the container and resource of each limit that it set.
+
+    It reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for container a".
+    """
     parts = (_LIMIT_SET.fullmatch(part) for part in note.partition(": ")[2].split("; ") if len(part) < 2048)
     return {(part[2], resource) for part in parts if part for resource in part[1].split(", ")}

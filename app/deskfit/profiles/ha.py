@@ -21,7 +21,7 @@ _VM_LABEL = "kubevirt.io/created-by"
 
 
 class HaRules(NamedTuple):
-    """Pods share these objects, so nothing may write to them."""
+    """The labels, anti-affinity and spread constraints for a Pod. Pods share them, so do not write to them."""
 
     labels: Labels
     required: list[Json]
@@ -43,7 +43,7 @@ class _Member(NamedTuple):
 
 
 def label_value(kind: str, name: str) -> str:
-    """The value of the group and owner labels. This must never change, or old and new replicas stop repelling."""
+    """Builds a group or owner label's value. The format must never change, or old and new replicas stop repelling."""
     # A ReplicaSet's name cuts a very long Deployment name at a place that varies with the hash's length.
     whole = f"{kind.lower()}.{name[:240]}"
     if _PLAIN.fullmatch(whole):

@@ -65,12 +65,12 @@ class Hardware:
 
     @cached_property
     def schemes(self) -> list[Scheme]:
-        """Those by which nodes are read."""
+        """The label schemes by which nodes are read."""
         return [scheme for scheme in self._all_schemes if not self.named_schemes or scheme.name in self.named_schemes]
 
     @cached_property
     def named_schemes(self) -> list[str]:
-        """Those that the settings name; with none, the fleet shows which are in use."""
+        """The names of the schemes that the settings list. With none, the fleet shows which are in use."""
         return list(self._settings.get("schemes", ()))
 
     @cached_property
@@ -115,7 +115,7 @@ class Hardware:
         return is_slice_label or key in self._read_keys or key.startswith(self._key_prefixes)
 
     def significant(self, key: str, value: str) -> str | None:
-        """The value of a label that `reads` accepts, as it stands in a signature; None if it tells nothing."""
+        """Returns a label's value as it stands in a signature; None if it says nothing about the GPU."""
         if key == INSTANCE_TYPE and not any(value in scheme.fractions for scheme in self.marking):
             return None
         return naming.INVENTED if naming.is_invented(value) else value
@@ -126,7 +126,7 @@ class Hardware:
         return number(labels, *(key for key in keys if not naming.is_invented(labels.get(key, ""))))
 
     def whole_cards(self, labels: Labels, device: Device) -> int | None:
-        """The most units that a node can truly have of a device that its labels call a whole card."""
+        """The number of cards on a node, if the device is a whole card under the vendor's usual resource name."""
         is_plain = device.sharing == "exclusive" and device.resource in DEFAULT_RESOURCE.values()
         return self.cards(labels) if is_plain else None
 
@@ -205,7 +205,7 @@ class Hardware:
         return {name: count for name, count in node.allocatable.items() if count and self.is_gpu_resource(name)}
 
     def _awaits_labels(self, labels: Labels) -> bool:
-        """The device plugin is often up before GPU Feature Discovery, which runs on nodes with these marks."""
+        """Whether GPU Feature Discovery has yet to label this node. The device plugin is often up before it."""
         marks = self.gfd.present | {key: ["true"] for key in _PCI_DEVICES}
         wanted = labels.get(f"{_DEPLOY}gpu-feature-discovery") != "false"
         return marked(marks, labels) and wanted and not self._is_named(labels)
@@ -236,7 +236,7 @@ class Hardware:
 
 
 def _runs_device_plugin(labels: Labels) -> bool:
-    """A node that is set up for virtual machines or for DRA never gets the plugin's resources, or GPU labels."""
+    """Whether a node may run the device plugin. One set up for VMs or DRA never gets its resources, or GPU labels."""
     if labels.get(f"{_DEPLOY}device-plugin") == "true":
         return True
     for_others = labels.get(_WORKLOAD, "").startswith("vm-") or labels.get(f"{_DEPLOY}dra-driver") == "true"
@@ -244,7 +244,7 @@ def _runs_device_plugin(labels: Labels) -> bool:
 
 
 def objection(gpu: Gpu, device: Device) -> str | None:
-    """None if the device will do; else a phrase that follows a count of nodes."""
+    """Says why a device does not meet a GPU section, as a phrase that follows a count of nodes; else None."""
     if device.sharing != gpu.sharing:
         return f"offer {OFFERS[device.sharing]}, not {OFFERS[gpu.sharing]}"
     name = device.model or "GPU"
@@ -271,5 +271,5 @@ def objection(gpu: Gpu, device: Device) -> str | None:
 
 
 def vm_objection(hardware: Hardware, gpu: Gpu, resource: str) -> str | None:
-    """The name of a resource for virtual machines tells the device, whatever a node's labels say."""
+    """Like `objection`, for a VM's resource. Its name tells the device, whatever a node's labels say."""
     return objection(gpu, hardware.device((), resource)) if naming.vm_device(resource) else None

@@ -39,7 +39,7 @@ class IncomingPod(NamedTuple):
 
 
 def read_pod(pod: Json, profile: DesktopProfile, namespace: str, hardware: Hardware, fleet: Fleet) -> IncomingPod:
-    """Raises InvalidObject."""
+    """Reads a Pod for injection, first undoing the GPU of another profile or version. Raises InvalidObject."""
     metadata, spec = get_map(pod, "metadata", ()), get_map(pod, "spec", ())
     labels = get_labels(metadata, "labels", ("metadata",))
     annotations = get_labels(metadata, "annotations", ("metadata",))
@@ -71,6 +71,6 @@ def _own_gpu_requests(requests: list[Request], defaults: list[Request], profile:
 
 
 def _was_injected(request: Request, earlier: Record, profile: DesktopProfile) -> bool:
-    """The first pass overwrote a default, and the API server's note still calls it one."""
+    """Whether a first pass wrote this request over a default. LimitRanger's annotation still calls it a default."""
     is_gpu = (request.container.name, request.resource) == (earlier.container, earlier.resource)
     return is_gpu or request.resource in profile.spec.network_resources

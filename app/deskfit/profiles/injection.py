@@ -40,7 +40,7 @@ class Injector:
         self._planner = Planner(hardware, fleet)
 
     def choices(self, profile: DesktopProfile, pod: Json | None = None) -> tuple[Choice, ...]:
-        """What a Pod may get, in the order of taking: by tier, then the smallest device first. Never empty.
+        """Lists the GPUs that a Pod may get, by tier and then the smallest device first. Never empty.
 
         A Pod that asks for its own GPU, or was injected already, has just one. Raises InvalidObject.
         """
@@ -56,28 +56,31 @@ class Injector:
         return self._planner.current().offer(profile).default
 
     def describe(self, profile: DesktopProfile, choice: Choice) -> str:
-        """Such as "time slices of T4 (nvidia.com/gpu.shared)"."""
+        """Describes a choice, such as "time slices of T4 (nvidia.com/gpu.shared)"."""
         gpu = profile.spec.tiers[choice.tier]
         return f"{gpu.summary} ({choice.resource or 'by a claim'})" if gpu else "no GPU"
 
     def inject(self, pod: Json, profile: DesktopProfile, namespace: str, choice: Choice | None = None) -> Injection:
-        """A Pod that has only one choice gets that one. A refused Pod comes back unchanged. Raises InvalidObject."""
+        """Applies a profile to a Pod. Raises InvalidObject.
+
+        A Pod that has only one choice gets it, whatever `choice` says. A refused Pod comes back unchanged.
+        """
         return self._inject(pod, profile, namespace, choice, None)
 
     def inject_template(self, template: Json, owner: Owner, profile: DesktopProfile, namespace: str) -> Injection:
-        """For a workload's pod template, with the default choice. `inject` adds nothing to the Pods made from it."""
+        """Applies a profile's default choice to a pod template. `inject` adds nothing to the Pods made from it."""
         return self._inject(template, profile, namespace, None, owner)
 
     def withdraw(self, pod: Json) -> Json:
-        """An injected Pod without its choice of a GPU. A request that it brought stays. Raises InvalidObject."""
+        """Returns an injected Pod without its choice of GPU. Its own request stays. Raises InvalidObject."""
         return withdraw(pod, self._hardware).pod
 
     def restore(self, pod: Json, old_pod: Json) -> list[Json]:
-        """The patch for an update of a Pod whose manifest lacks just what was injected."""
+        """Returns the patch that puts back what was injected, for an update whose manifest lacks just that."""
         return record.restore(pod, old_pod)
 
     def check(self, profile: DesktopProfile) -> list[Finding]:
-        """Contradictions with the catalogue and the fleet. Paths are relative to the profile."""
+        """Finds where a profile contradicts the catalogue or the fleet. Paths are relative to the profile."""
         return list(self._planner.current().offer(profile).findings.for_profile)
 
     def exclusions(self, profile: DesktopProfile, choice: Choice | str = "") -> list[tuple[str, Bits]]:

@@ -23,7 +23,7 @@ class Merger:
         self.branches = False  # whether the Pod has several node terms of its own; `narrow` finds out
 
     def entries(self, name: str) -> list[Json]:
-        """One of the Pod's own lists."""
+        """Returns one of the Pod's own lists, by its name in LISTS."""
         parent, key = LISTS[name]
         holder = self._spec if len(parent) == 1 else self._affinity
         for depth in range(2, len(parent)) if holder else ():
@@ -59,7 +59,7 @@ class Merger:
                 self.own[name] = rule_count(entries) if name == "requiredNodes" else len(entries)
 
     def narrow(self, plan: InjectionPlan, profile: str, *, seen_before: bool) -> bool:
-        """Whether anything had to be added. Terms are ORed, so each of the Pod's is joined with each of the plan's."""
+        """Joins each of the Pod's node selector terms with each of the plan's. Returns whether anything was added."""
         parent, key = LISTS["requiredNodes"]
         if not self._affinity:
             if plan.terms:
@@ -89,7 +89,7 @@ class Merger:
         return True
 
     def _check_room(self, joined: list[Json], own: int, plan: InjectionPlan, profile: str) -> None:
-        """`joined` holds those of the Pod's terms that are repeated for each of the plan's."""
+        """Raises ProfileConflict if repeating `joined` for each of the plan's terms makes the Pod too large."""
         parent, key = LISTS["requiredNodes"]
         times = len(plan.terms)
         count = own + len(joined) * (times - 1)
@@ -104,7 +104,10 @@ class Merger:
 
 
 def _is_settled(term: Json, at: tuple[str | int, ...], plan: InjectionPlan, vouches_for: Voucher | None) -> bool:
-    """The annotation alone proves nothing: it only allows for terms that another state of the fleet gave."""
+    """Whether a term needs nothing added: it has the plan's rules, or those for another state of the fleet.
+
+    The annotation alone proves nothing, so `vouches_for` checks the second case.
+    """
     labels, names = parse_node_term(term, at)
     rules = set(labels)
     if any(map(rules.issuperset, plan.selectors)):

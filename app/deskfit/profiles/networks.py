@@ -25,7 +25,7 @@ class Network(Section):
 
 
 def merge_networks(annotation: str, networks: list[Network], namespace: str) -> str:
-    """An attachment that the Pod has already is not made twice."""
+    """Adds to the Multus annotation the networks that it does not attach yet."""
     is_json = any(mark in annotation for mark in '[{"')
     entries = _json_entries(annotation) if is_json else [_entry(item) for item in annotation.split(",") if item.strip()]
     unclaimed, missing = list(entries), []

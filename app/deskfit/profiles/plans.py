@@ -53,7 +53,10 @@ class Observation(NamedTuple):
 
 
 def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, spreads: bool) -> Observation:
-    """With `spreads`, nodes that lack the resource matter too: a spread constraint would count their domains."""
+    """Gathers what the fleet means for the node selector terms of one GPU section and resource.
+
+    With `spreads`, nodes that lack the resource matter too: a spread constraint would count their domains.
+    """
     platforms = platforms_of(groups, gpu, spreads=spreads)
     misleading = groups.misleading(resource, gpu.sharing)[1]
     usable = groups.able(resource, gpu.count if spreads else 1) & ~misleading
@@ -79,7 +82,7 @@ def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, s
 
 
 def _bearing_alone(groups: NodeGroups, key: str, nodes: Bits, others: Bits) -> Bits:
-    """Those of the nodes whose value of a label none of the others has."""
+    """Returns those of `nodes` whose value of the label `key` none of `others` has."""
     found = 0
     for value in {node.labels[key] for node in groups.nodes.each(nodes) if key in node.labels}:
         bearing = groups.nodes.labels[key][value]
@@ -88,7 +91,7 @@ def _bearing_alone(groups: NodeGroups, key: str, nodes: Bits, others: Bits) -> B
 
 
 def _idle_domains(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, usable: Bits) -> Selector:
-    """Rules out the domains with no usable node that the terms admit all the same, as their labels look alike."""
+    """Excludes the topology domains that have no usable node, but match the terms as their labels look alike."""
     key = spec.ha.key or ""
     admitted, serving = 0, 0
     for signature, nodes in groups.kinds:
@@ -111,7 +114,7 @@ def _idle_domains(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str
 
 @dataclass(frozen=True, slots=True)
 class InjectionPlan:
-    """Pods share these objects, so nothing may write to them."""
+    """The scheduling rules that one choice of a profile adds to any Pod. Pods share them, so do not write to them."""
 
     terms: list[Json]
     selectors: list[Selector]  # the same terms, parsed
@@ -126,7 +129,7 @@ class InjectionPlan:
 
 
 class Offer(NamedTuple):
-    """What the fleet has for a profile."""
+    """A profile's choices of GPU on this fleet, its default choice, and the findings about it."""
 
     choices: tuple[Choice, ...]
     default: Choice
@@ -146,7 +149,7 @@ class Planner:
 
 
 class Plans:
-    """The answers for one version of the fleet's nodes and pools, each worked out when it is first needed."""
+    """Caches the offers, plans and exclusions for one version of the fleet's nodes and pools."""
 
     def __init__(self, hardware: Hardware, fleet: Fleet) -> None:
         self.version = fleet.version
@@ -163,7 +166,7 @@ class Plans:
         return Offer(choices, Choice(0, most_plentiful.resource), self._findings(profile))
 
     def _plan(self, profile: DesktopProfile, choice: Choice, spreads: bool) -> InjectionPlan:
-        """`spreads` says whether the Pod has a hard spread constraint of its own."""
+        """Builds the plan for one choice. `spreads` says whether the Pod has its own hard spread constraint."""
         spec, seen = profile.spec, None
         if (gpu := spec.tiers[choice.tier]) and choice.resource:
             seen = observe(self._groups, spec, gpu, choice.resource, spreads=spreads or spec.ha.spreads)
@@ -179,7 +182,7 @@ class Plans:
         return excluded_nodes(self._groups, gpu, choice.resource) if gpu and choice.resource else []
 
 
-# Most changes of a fleet leave its kinds of node alone, so these two outlive a version.
+# These two caches outlive a version of the fleet, as most changes leave its kinds of node alone.
 @lru_cache(maxsize=_CACHE_SIZE)
 def _check(hardware: Hardware, profile: DesktopProfile, shown: tuple[tuple[Signature, str], ...]) -> ProfileFindings:
     return check_profile(hardware, profile, [hardware.device(signature, resource) for signature, resource in shown])

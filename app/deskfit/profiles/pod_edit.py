@@ -9,7 +9,7 @@ _pointer = lru_cache(maxsize=4096)(pointer)
 
 
 class PodEdit:
-    """The caller has checked the types along each path that it sets."""
+    """Edits a copy of a Pod, and records the JSON Patch. The caller checks the types along each path that it sets."""
 
     __slots__ = ("_holders", "patch", "pod")
 

@@ -1,4 +1,4 @@
-"""The DesktopPool: nodes that are not there yet."""
+"""The DesktopPool, which describes nodes that an autoscaler can add."""
 
 from typing import Self
 
@@ -66,7 +66,7 @@ class PoolSpec(Section):
 
 
 def parse_pool(obj: Json) -> Pool:
-    """Raises InvalidObject."""
+    """Parses a DesktopPool manifest. Raises InvalidObject."""
     name, spec = read_object(PoolSpec, obj, "DesktopPool")
     zones = tuple(dict.fromkeys(spec.zones))
     return Pool(

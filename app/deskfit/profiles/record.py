@@ -78,9 +78,10 @@ def rule_count(terms: list[Json]) -> int:
 
 
 def restore(pod: Json, old_pod: Json) -> list[Json]:
-    """kubectl replaces a list whole, and a Pod's lists cannot change, so the injected entries are put back.
+    """Returns the patch that puts the injected entries back into an update of a Pod.
 
-    Any other difference is left for the API server to refuse.
+    kubectl replaces a list whole, and a Pod's lists cannot change. Any other difference is left for the API server to
+    refuse.
     """
     at = ("metadata", "annotations")
     record = read_record(get_str(descend(old_pod, *at), APPLIED_ANNOTATION, at))
@@ -105,7 +106,7 @@ def restore(pod: Json, old_pod: Json) -> list[Json]:
 
 
 def _restore_claim(draft: PodEdit, pod: Json, old_pod: Json) -> None:
-    """A container with claims of its own loses the injected one with its list."""
+    """Puts the injected claim back into a container whose own list of claims replaced it."""
     new, old = (each_map(descend(each, "spec"), "containers", ("spec",)) for each in (pod, old_pod))
     for (container, at), (before, _) in zip(new, old, strict=False):
         claims, had = (get_list(descend(each, "resources"), "claims", at) for each in (container, before))
@@ -114,7 +115,7 @@ def _restore_claim(draft: PodEdit, pod: Json, old_pod: Json) -> None:
 
 
 def _injected_tolerations(new: list[Json], old: list[Json], own: int) -> list[Json]:
-    """Those that the update lacks; none if it also lacks one that the Pod's author wrote."""
+    """Returns the tolerations that the update lacks; none if it also lacks one that the Pod's author wrote."""
     present = {orjson.dumps(entry, option=orjson.OPT_SORT_KEYS) for entry in new}
     missing = [at for at, entry in enumerate(old) if orjson.dumps(entry, option=orjson.OPT_SORT_KEYS) not in present]
     if any(at < own and old[at].get("key") not in _DEFAULT_TOLERATIONS for at in missing):
@@ -147,7 +148,7 @@ def _begins(whole: Any, part: Any, key: str = "") -> bool:
 
 
 def withdraw(pod: Json, hardware: Hardware) -> PodEdit:
-    """Nothing changes in a Pod with no record. Raises InvalidObject."""
+    """Takes the injected GPU and its rules out of a Pod; one with no record is unchanged. Raises InvalidObject."""
     draft = PodEdit(pod)
     record = read_record(get_str(descend(pod, *_ANNOTATIONS), APPLIED_ANNOTATION, _ANNOTATIONS))
     if record is None:
@@ -201,7 +202,10 @@ def _take_claim(draft: PodEdit, holder: Json, at: Path, key: str) -> None:
 
 
 def _take_terms(draft: PodEdit, terms: list[Json], own_rules: int, hardware: Hardware) -> None:
-    """Each term is one of the Pod's own with the profile's rules behind it. The record has only the sum of the own."""
+    """Removes the profile's GPU rules from the node selector terms.
+
+    Each term is one of the Pod's own followed by the profile's rules. The record has only the total, `own_rules`.
+    """
     parent, key = LISTS["requiredNodes"]
     rules = [[rule for rule, _ in each_map(term, "matchExpressions", (*parent, key))] for term in terms]
     if not rules:

@@ -148,7 +148,7 @@ class Resources(Section):
 
     @cached_property
     def amounts(self) -> tuple[tuple[str, str, str], ...]:
-        """Each that is given, with its resource and its side."""
+        """The resource, side (requests or limits) and quantity of each amount that is set."""
         given = (
             (name, side, getattr(getattr(self, side), name))
             for name in ("cpu", "memory")
@@ -248,7 +248,7 @@ class DesktopProfile:
 
 
 def parse_profile(obj: Json) -> DesktopProfile:
-    """Raises InvalidObject."""
+    """Parses a DesktopProfile manifest, and computes the digest of its spec. Raises InvalidObject."""
     name, spec = read_object(ProfileSpec, obj, "DesktopProfile")
     canonical = json.dumps(spec.model_dump(by_alias=True, exclude_defaults=True), sort_keys=True, separators=(",", ":"))
     return DesktopProfile(name, hashlib.sha256(canonical.encode()).hexdigest()[:12], spec)

@@ -33,7 +33,7 @@ class _Source(NamedTuple):
 
 
 def supplies(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu | None) -> list[GpuSupply]:
-    """The smallest device first. Never empty: with no such device anywhere, the vendor's usual name is asked for."""
+    """Lists the resources that meet a GPU section, the smallest first; with none, the vendor's usual resource."""
     if gpu is None or gpu.uses_dra:
         return [GpuSupply("")]
     if gpu.resource_name:
@@ -108,9 +108,10 @@ def excluded_nodes(groups: NodeGroups, gpu: Gpu, resource: str) -> list[tuple[st
 
 
 def node_rules(spec: ProfileSpec) -> Selector:
-    """Anti-affinity does not bind on a node that lacks the topology label, so such nodes are ruled out.
+    """Returns the profile's required node rules, plus Exists on the topology key of required anti-affinity.
 
-    Every node has its host name, and Karpenter starts no machine for a pod with a rule on that label.
+    Anti-affinity does not bind on a node that lacks that label. The host name gets no rule: every node has one, and
+    Karpenter starts no machine for a pod with a rule on it.
     """
     key = spec.ha.key if spec.ha.mode == "required" else None
     binding = (Requirement(key, "Exists"),) if key and key != HOSTNAME else ()

@@ -74,11 +74,11 @@ class Section(BaseModel):
         defer_build=True,
         protected_namespaces=(),
     )
-    # The API server's twins of the validators: a CEL rule, the field at fault, and the reason.
+    # The validators again, for the API server: a CEL rule, the field at fault, and the reason.
     rules: ClassVar[tuple[tuple[str, str, str], ...]] = ()
 
     def refuse(self, *broken: object) -> None:
-        """Takes one condition for each of `rules`, in their order."""
+        """Raises Contradiction for the first broken rule. Takes one condition for each of `rules`, in order."""
         for (_, field, cause), is_broken in zip(self.rules, broken, strict=True):
             if is_broken:
                 raise Contradiction(field, cause)

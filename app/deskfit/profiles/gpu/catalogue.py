@@ -10,7 +10,7 @@ from deskfit.profiles.gpu.naming import model_key, without_build
 
 class Catalogue:
     def __init__(self, additions: Iterable[Json] = ()) -> None:
-        """An addition with a known name changes the fields that it gives, and adds its spellings."""
+        """Indexes the shipped cards and additions. One with a known name overrides fields, and adds spellings."""
         cards = {model_key(entry["name"]): Card(**entry) for entry in shipped("cards")}
         self._unspelt = set()
         for entry in additions:
@@ -42,7 +42,7 @@ class Catalogue:
                         self._named.setdefault(model_key(value), []).append(card)
 
     def find(self, scheme: Scheme, value: str) -> list[Card]:
-        """Several, if the value does not tell the variants apart."""
+        """Returns the cards behind a model label's value: several, if it does not tell the variants apart."""
         return (
             self._spelt.get((scheme.spelt_like or scheme.name, value))
             or self.named(value)
@@ -57,7 +57,7 @@ class Catalogue:
         return [card] if card else self.named(board.replace("GRID-RTX-", ""))
 
     def spellings(self, scheme: Scheme, card: Card) -> list[str]:
-        """None where a platform does not offer the card."""
+        """Returns the values of a scheme's model label for a card; empty if the platform does not offer it."""
         name = scheme.spelt_like or scheme.name
         if name in card.spellings:
             return card.spellings[name]

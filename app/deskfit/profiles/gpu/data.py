@@ -40,7 +40,7 @@ class Card:
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """The plain strings are label keys."""
+    """The node labels with which one platform or labeller describes GPUs. Most plain strings are label keys."""
 
     name: str
     vendors: list[Vendor] = field(default_factory=lambda: ["nvidia"])
@@ -119,7 +119,7 @@ class _Settings(Section):
 
 
 def parse_gpu_settings(section: Json) -> Json:
-    """The section without its nulls. Raises InvalidObject."""
+    """Validates the settings' `gpu` section, and returns it without nulls. Raises InvalidObject."""
     settings = read(_Settings, section, ("gpu",))
     names = [entry["name"] for entry in shipped("schemes")]
     for index, scheme in enumerate(settings.custom_schemes):

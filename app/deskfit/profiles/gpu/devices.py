@@ -55,7 +55,7 @@ def number(labels: Labels, *keys: str) -> int | None:
 
 
 def values_of(scheme: Scheme, key: str, labels: Labels) -> list[str]:
-    """Several only where the value is part of the key, on a node with unlike cards."""
+    """Returns a label's values: several only where the value is part of the key, on a node with unlike cards."""
     if key and scheme.value_in_key:
         return sorted(name.removeprefix(f"{key}.") for name in labels if name.startswith(f"{key}."))
     return [labels[key]] if labels.get(key) else []
@@ -63,7 +63,7 @@ def values_of(scheme: Scheme, key: str, labels: Labels) -> list[str]:
 
 class Reader:
     def __init__(self, catalogue: Catalogue, schemes: Sequence[Scheme], marking: Sequence[Scheme]) -> None:
-        """`schemes` tell models and sizes; `marking` tell how a card is shared."""
+        """Reads models and sizes by `schemes`, and how a card is shared by `marking`."""
         self._catalogue = catalogue
         self._schemes = schemes
         self._marking = marking
@@ -180,7 +180,7 @@ def _plausible(reported: float, card: Card) -> bool:
 
 
 def _abilities(model: str, cards: Sequence[Card], labels: Labels) -> tuple[bool | None, bool | None]:
-    """Whether a whole card renders and encodes. Of those that the catalogue lacks, all do but compute cards."""
+    """Whether a whole card renders, and whether it encodes. An unknown model does both, unless a compute card."""
     if cards:
         return all(card.graphics for card in cards), all(card.encoder for card in cards)
     if not model:

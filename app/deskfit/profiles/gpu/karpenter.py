@@ -23,7 +23,7 @@ class Ordered(NamedTuple):
 
 
 def without_invention(term: Selector, declared: Collection[str] = ()) -> Selector:
-    """The term for a node as Karpenter starts it, with DoesNotExist wherever NotIn would make up a label."""
+    """Replaces NotIn with DoesNotExist wherever Karpenter would make up a label for the new node."""
     return tidy(none_of(rule.key, ()) if _invents(rule, term, declared) else rule for rule in term)
 
 
@@ -36,7 +36,7 @@ def _invents(rule: Requirement, term: Selector, declared: Collection[str]) -> bo
 
 
 def _provider_of(term: Selector) -> str | None:
-    """The provider that a term is meant for, as it demands one of its labels."""
+    """Returns the domain of the Karpenter provider whose label the term requires, if any."""
     return _provider_among([rule.key for rule in term if not rule.accepts(None)])
 
 
@@ -45,7 +45,7 @@ def _provider_among(keys: Collection[str]) -> str | None:
 
 
 def before_and_after_discovery(platforms: Platforms, term: Selector, declared: Collection[str] = ()) -> list[Selector]:
-    """GPU Feature Discovery may label the new node, which then needs that scheme's own term, or a second one."""
+    """Returns the terms that match a new Karpenter node both before and after GPU Feature Discovery labels it."""
     before, gfd = without_invention(term, declared), platforms.hardware.gfd
     if before == term or gfd in platforms.schemes or not any(rule.key.startswith("nvidia.com/") for rule in term):
         return [before]
@@ -53,7 +53,7 @@ def before_and_after_discovery(platforms: Platforms, term: Selector, declared: C
 
 
 def in_order(terms: Sequence[Selector], launchable: Sequence[Labels]) -> Ordered:
-    """`launchable` holds the labels of the suitable nodes that NodePools can add, as far as those are known."""
+    """Orders terms for Karpenter. `launchable` has the labels of the known suitable nodes that NodePools can add."""
 
     def serves(term: Selector) -> list[Labels]:
         return [labels for labels in launchable if matches(term, labels)]

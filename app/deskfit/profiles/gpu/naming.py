@@ -49,12 +49,12 @@ def without_maker(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def model_key(name: str) -> str:
-    """Equal for names that differ only in case, separators and the maker's prefixes."""
+    """Normalises a model's name, dropping case, separators and the maker's prefixes."""
     return re.sub("[^a-z0-9]", "", without_maker(name).lower())
 
 
 def without_build(name: str) -> str:
-    """A100-SXM4-40GB is an A100."""
+    """Strips the form factor, memory and the like from a model's name: A100-SXM4-40GB becomes A100."""
     return _BUILD.sub("", name)
 
 
@@ -84,7 +84,7 @@ def size_in_name(name: str) -> int | None:
 
 
 def parse_size(text: str) -> float | None:
-    """GiB. Cards are sold in binary sizes, so G and GB mean Gi. The unit of a bare number shows in its magnitude."""
+    """Parses a size into GiB. G and GB mean Gi, as on a card's box; a bare number's magnitude tells its unit."""
     match = _SIZE.fullmatch(text)
     if not match or not (number := float(match[1])):
         return None
@@ -111,5 +111,5 @@ def vm_device(resource: str) -> str:
 
 
 def is_invented(value: str) -> bool:
-    """No true GPU label has so many digits, not even a size in bytes."""
+    """Whether Karpenter made up this label value. No true GPU label has so many digits, not even a size in bytes."""
     return len(value) > 12 and _INVENTED.fullmatch(value) is not None

@@ -57,7 +57,7 @@ class NodeGroups:
         return sorted({*self._on_nodes, *filter(self.hardware.is_gpu_resource, of_pools)})
 
     def able(self, resource: str, count: int = 1) -> Bits:
-        """The nodes that offer so many, or will when their drivers have started."""
+        """The nodes that offer at least `count` of a resource, or will when their drivers have started."""
         column = self.nodes.potential.get(resource)
         return 0 if column is None else from_mask(column >= count)
 
@@ -65,7 +65,7 @@ class NodeGroups:
         return int((self.nodes.potential[resource][self.nodes.mask(nodes)] // count).sum()) if nodes else 0
 
     def signatures(self, resource: str) -> tuple[Signature, ...]:
-        """Of the nodes, present or future, on which a pod could get this resource."""
+        """The GPU labels of each kind of node, present or future, on which a pod could get this resource."""
         able = self.able(resource)
         found = {kind.signature for kind in self.kinds if kind.nodes & able}
         return tuple(sorted(found | {each.signature for each in self.prospects if resource in each.resources}))
@@ -99,7 +99,7 @@ class NodeGroups:
                 yield FutureNode(self._signature(labels), variant, {name: n for name, n in resources.items() if n})
 
     def _label_sets(self, pool: Pool) -> list[Labels]:
-        """The labels that a pool fixes, with each model that it allows."""
+        """The label sets of a pool's future nodes: its fixed labels, with each model that it allows."""
         models = {scheme.model for scheme in self.hardware.schemes}
         fixed, variants = dict(pool.labels), []
         for rule in pool.requirements:

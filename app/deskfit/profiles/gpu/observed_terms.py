@@ -1,4 +1,4 @@
-"""Fits the catalogue's terms to a fleet: shuts out its misfits, and adds the spellings that only it shows."""
+"""Fits the catalogue's terms to a fleet: excludes its unsuitable nodes, and adds spellings that only it has."""
 
 import math
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Observed(NamedTuple):
 
 
 class ObservedTerms:
-    """For one GPU section and one resource name."""
+    """Builds the node selector terms for one GPU section and one resource name."""
 
     def __init__(self, platforms: Platforms, gpu: Gpu, resource: str) -> None:
         hardware = platforms.hardware
@@ -43,7 +43,7 @@ class ObservedTerms:
         return objection(self._gpu, self._hardware.read(labels, self._resource)) is None
 
     def terms(self, observed: Observed) -> karpenter.Ordered:
-        """Of the given kinds of node, these admit exactly those that will do."""
+        """Returns terms that match exactly the suitable ones among the observed kinds of node."""
         good: list[Labels] = []
         bad: list[Labels] = list(map(dict, observed.unusable))
         for signature in observed.offering:
@@ -65,7 +65,7 @@ class ObservedTerms:
         return karpenter.in_order(terms, launchable) if self._platforms.karpenter else karpenter.Ordered(terms, True)
 
     def voucher(self) -> Callable[[Selector], bool]:
-        """Says whether `terms` could have given a term, or a wider one, on some fleet."""
+        """Returns a test of whether `terms` could have given a term, or a wider one, on some fleet."""
         readings_left = _MOST_READINGS
 
         def vouches_for(term: Selector) -> bool:
@@ -94,7 +94,7 @@ class ObservedTerms:
         return [term for platforms in alone for term in catalogue_terms(platforms, self._gpu, self._resource)]
 
     def _essentials(self, labels: Labels) -> Labels:
-        """The fewest labels that still show the device to be good enough, and to be no guard's business."""
+        """Cuts labels down to the fewest that show the device to be suitable, keeping any that a guard rejects."""
         needed = {rule.key for rule in self._all_guards if not rule.accepts(labels.get(rule.key))}
         for key in sorted(labels, key=lambda key: key in self._model_keys):
             fewer = {name: value for name, value in labels.items() if name != key}
@@ -125,7 +125,7 @@ class ObservedTerms:
         return term
 
     def _against(self, labels: Labels, kept: list[Labels]) -> Requirement:
-        """A rule that fails on these labels: if possible by the one at fault, and sparing the good nodes."""
+        """Returns a rule that rejects these labels: if possible by the label at fault, and sparing `kept`."""
 
         def blame(key: str) -> tuple[bool, bool, bool]:
             at_fault = not self.accepts(labels) and self.accepts({k: v for k, v in labels.items() if k != key})
@@ -138,7 +138,7 @@ class ObservedTerms:
         return next(sparing, rules[0] if rules else one_of(self._hardware.gfd.model, ()))
 
     def _merged(self, terms: list[Selector]) -> list[Selector]:
-        """Terms that differ only in the model become one."""
+        """Merges the terms that differ only in the model."""
         models: dict[tuple[str, Selector], list[str]] = {}
         for term in terms:
             model = next((rule for rule in term if rule.key in self._model_keys and rule.operator == "In"), None)

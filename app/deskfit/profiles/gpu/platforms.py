@@ -41,12 +41,12 @@ class Platforms(NamedTuple):
 
     @property
     def marking(self) -> list[Scheme]:
-        """The schemes whose marks of sharing are kept off."""
+        """The schemes whose sharing labels the terms use to exclude nodes."""
         return [scheme for scheme in self.hardware.marking if scheme.name == GFD or scheme in self.schemes]
 
 
 def platforms_of(groups: NodeGroups, gpu: Gpu, *, spreads: bool) -> Platforms:
-    """Those that the settings name; else those that the fleet shows; with no fleet to go by, all."""
+    """Picks the label schemes to write terms in: the settings', else the fleet's, or all if there is no fleet."""
     hardware, fleet = groups.hardware, groups.fleet
     possible = [scheme for scheme in hardware.schemes if gpu.vendor in scheme.vendors]
     has_view = bool(fleet.nodes.known or fleet.pools)
@@ -74,7 +74,7 @@ def _label_keys(groups: NodeGroups) -> set[str]:
 
 
 def _is_shown(scheme: Scheme, keys: set[str]) -> bool:
-    """Karpenter invents labels under other platforms' marks, so those show nothing."""
+    """Whether the label keys show a scheme in use. Its sharing marks do not count, as Karpenter invents those."""
     telling = (
         scheme.model,
         scheme.memory,
@@ -96,7 +96,7 @@ def is_autopilot(nodes: NodeIndex) -> bool:
 
 
 def autopilot_accelerators(hardware: Hardware, gpu: Gpu) -> list[str]:
-    """The whole cards that will do, the best first."""
+    """The gke-accelerator values of the suitable whole cards that Autopilot offers, the best first."""
     devices = {
         value: hardware.read({GKE_ACCELERATOR: value}, DEFAULT_RESOURCE["nvidia"]) for value in _AUTOPILOT_OFFERS
     }

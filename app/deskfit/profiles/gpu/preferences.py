@@ -84,7 +84,7 @@ def _by_size(hardware: Hardware, shown: _Shown) -> Iterator[Preference]:
 
 
 def _by_catalogue_size(platforms: Platforms, gpu: Gpu) -> Iterator[Preference]:
-    """With no node to go by. The steps add up, so the smallest size scores most."""
+    """Prefers the catalogue's smaller sizes, when no node is known. Weights add up, so the smallest scores most."""
     hardware, gfd = platforms.hardware, platforms.hardware.gfd
     if gfd in platforms.schemes and gpu.sharing not in naming.REPLICATED:
         devices = [device for each in spellings(hardware, gfd, gpu.vendor, gpu.sharing).values() for device in each]

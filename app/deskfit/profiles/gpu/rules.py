@@ -1,4 +1,4 @@
-"""Node rules that every term shares: the marks of other sharing modes to keep off, and the driver floor."""
+"""Node rules that every term shares: those that exclude other sharing modes, and the minimum driver version."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ _USUAL_REPLICAS = ("2", "3", "4", "5", "6", "7", "8", "10", "12", "16")
 
 
 def one_of(key: str, values: Iterable[str]) -> Requirement:
-    """Any value, if none is given."""
+    """Builds an In requirement, or Exists if no value is given."""
     listed = tuple(dict.fromkeys(values))
     return Requirement(key, "In" if listed else "Exists", listed)
 
@@ -28,7 +28,7 @@ def none_of(key: str, values: Iterable[str]) -> Requirement:
 
 
 def exactly(key: str, value: str) -> Requirement:
-    """One rule serves all the nodes whose value Karpenter made up."""
+    """Builds a requirement for one value. For a value that Karpenter made up, it matches all such values."""
     return at_least(key, 10 ** (len(value) - 1)) if value == naming.INVENTED else one_of(key, [value])
 
 
@@ -41,7 +41,7 @@ def at_most(key: str, most: int) -> Requirement:
 
 
 def guards(platforms: Platforms, gpu: Gpu, resource: str, scheme: Scheme | None = None) -> Selector:
-    """None of these demands a label, so none blocks a scale-up."""
+    """Returns the rules that exclude other sharing modes. None requires a label, so none blocks a scale-up."""
     if profile := naming.slice_of(resource):
         name = SLICE_PREFIX + profile
         return none_of(f"{name}.sharing-strategy", REPLICATED), none_of(f"{name}.replicas", _USUAL_REPLICAS)
@@ -69,14 +69,14 @@ def _other_modes(scheme: Scheme, sharing: str) -> Iterator[Requirement]:
 
 
 def driver_rule(hardware: Hardware, gpu: Gpu, key: str | None) -> Selector:
-    """The floor on a driver label; with no key, the rule for nodes that publish no version."""
+    """Requires `minDriver` of the label `key`; with no key, matches the nodes that publish no driver version."""
     if not gpu.min_driver:
         return ()
     return (at_least(key, gpu.min_driver) if key else none_of(hardware.gfd.driver[0], ()),)
 
 
 def tidy(rules: Iterable[Requirement]) -> Selector:
-    """The same meaning in fewer rules: one NotIn a key, and none beside a list of allowed values."""
+    """Simplifies rules to one NotIn for each key, and drops those that an In already implies."""
     rules = list(dict.fromkeys(rules))
     kept: dict[tuple[str, ...], Requirement] = {}
     for rule in rules:

@@ -109,7 +109,7 @@ class Gpu(Section):
 
     @cached_property
     def floor(self) -> float:
-        """GiB; 0 if there is none."""
+        """`minMemory` in GiB; 0 if it is not set."""
         return naming.parse_size(self.min_memory or "") or 0
 
     @cached_property
@@ -126,7 +126,7 @@ class Gpu(Section):
 
     @cached_property
     def summary(self) -> str:
-        """Such as "time slices of T4 or L4"."""
+        """A short description, such as "time slices of T4 or L4"."""
         models = f" of {' or '.join(self.models[:4])}" if self.models else ""
         return OFFERS[self.sharing] + models + (f" with {self.min_memory}" if self.min_memory else "")
 

@@ -14,18 +14,18 @@ _LABEL_VALUE = re.compile(LABEL_VALUE)
 
 
 def is_label_value(text: str) -> bool:
-    """A longer product name is never published, and the API server refuses it in a rule."""
+    """Whether the text is a valid, non-empty label value. The API server refuses a longer product name in a rule."""
     return bool(text) and _LABEL_VALUE.fullmatch(text) is not None
 
 
 def vgpu_sizes(card: Card) -> list[int]:
-    """A card is split evenly, into 32 at most."""
+    """The vGPU sizes of a card, in GiB. A card is split evenly, into 32 at most."""
     return sorted({size for parts in range(1, 33) if (size := int(card.memory // parts)) * parts == card.memory})
 
 
 @lru_cache(maxsize=256)
 def spellings(hardware: Hardware, scheme: Scheme, vendor: str, sharing: str) -> dict[str, list[Device]]:
-    """Each value with what it can stand for. Only GPU Feature Discovery names more than the card."""
+    """Maps each value of a model label to its devices. Only GPU Feature Discovery names more than the card."""
     found: dict[str, list[Device]] = {}
     for card in hardware.catalogue.cards:
         if card.vendor != vendor or not scheme.model:

@@ -36,7 +36,7 @@ def catalogue_terms(platforms: Platforms, gpu: Gpu, resource: str) -> list[Selec
 
 
 def _labelled_or_not(platforms: Platforms, labelled: list[Selector], any_node: list[Selector]) -> list[Selector]:
-    """`any_node` demands no label, and admits all that `labelled` does."""
+    """Picks `labelled`, `any_node` or both. `any_node` requires no label, and matches all that `labelled` does."""
     if platforms.exact:
         return labelled
     return [*labelled, *map(without_invention, any_node)] if platforms.karpenter else any_node
@@ -57,7 +57,7 @@ def _scheme_terms(platforms: Platforms, scheme: Scheme, gpu: Gpu, resource: str)
 
 
 def _floors(platforms: Platforms, gpu: Gpu, scheme: Scheme | None) -> list[Selector]:
-    """The driver floor, on nodes that publish a version and on those that do not."""
+    """The alternative rules for `minDriver`: for nodes that publish a driver version, and for those that do not."""
     hardware = platforms.hardware
     published, unpublished = (driver_rule(hardware, gpu, key) for key in (hardware.gfd.driver[0], None))
     if scheme is hardware.gfd or not gpu.min_driver:
@@ -68,7 +68,7 @@ def _floors(platforms: Platforms, gpu: Gpu, scheme: Scheme | None) -> list[Selec
 
 
 def _named_slice_terms(platforms: Platforms, gpu: Gpu, resource: str) -> list[Selector]:
-    """MIG's mixed strategy: the resource tells the slice, and the product label the card."""
+    """Builds the terms for MIG's mixed strategy, where the resource names the slice and the product label the card."""
     hardware, gfd = platforms.hardware, platforms.hardware.gfd
     term = (*guards(platforms, gpu, resource), *driver_rule(hardware, gpu, gfd.driver[0]))
     if gpu.encoder:
@@ -109,7 +109,7 @@ def _mode_rules(scheme: Scheme, gpu: Gpu) -> list[Selector]:
 
 
 def _keyed(scheme: Scheme, term: Selector) -> list[Selector]:
-    """Where values stand in the keys, each value needs a term of its own."""
+    """Expands a term into one for each value, if the scheme puts its values in the label keys."""
     terms: list[Selector] = [()]
     for rule in term:
         options = [one_of(f"{rule.key}.{value}", ()) for value in rule.values] if scheme.value_in_key else [rule]
@@ -118,7 +118,7 @@ def _keyed(scheme: Scheme, term: Selector) -> list[Selector]:
 
 
 class _Chooser:
-    """Picks models and sizes in one scheme's words."""
+    """Builds the requirements on GPU model and size, in one scheme's labels."""
 
     def __init__(self, hardware: Hardware, scheme: Scheme, gpu: Gpu, resource: str) -> None:
         self.hardware, self.scheme, self.gpu, self.resource = hardware, scheme, gpu, resource
@@ -163,14 +163,17 @@ class _Chooser:
             yield (one_of(key, sizes),)
 
     def _models(self, values: list[str]) -> Requirement:
-        """Shared cards are called -SHARED unless their resource is renamed. Beside it, the plain one is whole cards."""
+        """Requires one of these models, as a shared card is labelled: with -SHARED unless its resource is renamed.
+
+        Beside a renamed resource, the plain one is whole cards.
+        """
         if self.scheme.name == GFD and self.gpu.sharing in REPLICATED and naming.vendor_of(self.resource):
             renamed = self.resource.endswith(naming.RENAMED)
             values = [value for value in values if naming.parse_product(value).shared != renamed] or values
         return one_of(self.scheme.model, values)
 
     def _listed(self) -> Iterator[Selector]:
-        """Names the models that will do."""
+        """Yields terms that list the suitable models."""
         values = [value for value, devices in self.known.items() if all(map(self._passes, devices))]
         guessed = self._guesses()
         if listed := values + ([] if self.gpu.floor else guessed):
@@ -185,7 +188,7 @@ class _Chooser:
         return guesses(self.hardware, self.scheme, self.gpu, self.gpu.models)
 
     def _all_but(self, replicas: int) -> Iterator[Selector]:
-        """Goes by the memory label, which admits cards that the catalogue lacks, and names the known misfits."""
+        """Selects by the memory label, which admits cards that the catalogue lacks, and excludes known misfits."""
         need = self.gpu.floor * replicas
         size = self._size_rules(need) if need else ()
         misfits = [
@@ -206,7 +209,7 @@ class _Chooser:
         return all(rule.accepts(self._memory_value(device.size or 0)) for rule in size)
 
     def _variants(self, values: list[str]) -> Iterator[Selector]:
-        """For a value such as a100, of which only one size will do."""
+        """Yields a term with a memory range for each value, such as a100, of which only some sizes are suitable."""
         for value in values if self.tells_size and not self.scheme.memory_suffix else ():
             for device in filter(self._passes, self.known[value]):
                 least, most = (int(self._memory_value((device.size or 0) * share)) for share in (TOLERANCE, 1.02))
@@ -217,7 +220,7 @@ class _Chooser:
         return f"{math.ceil(gib * (1024 if self.scheme.memory_unit == 'MiB' else 1))}{self.scheme.memory_suffix}"
 
     def _size_rules(self, need: float, above: float = 0) -> Selector:
-        """Empty if the scheme cannot say it."""
+        """Requires `need` GiB by the memory label. Returns no rule if the scheme cannot express that."""
         key = self.scheme.memory
         if not self.tells_size:
             return ()
@@ -229,7 +232,7 @@ class _Chooser:
         return (rule, at_most(key, _LARGEST_MIB)) if self.scheme.name == GFD else (rule,)
 
     def _shares(self) -> Iterator[Selector]:
-        """A term for each number of replicas that some size of card can just bear."""
+        """Yields a term for each size of card, with the most replicas that leave a desktop `minMemory`."""
         if not self.scheme.replicas:
             return
         bearing: dict[int, list[str]] = {}
@@ -243,7 +246,7 @@ class _Chooser:
             yield from ((*choice, at_most(self.scheme.replicas, most)) for choice in choices)
 
     def _partitions(self) -> Iterator[Selector]:
-        """One label tells the card and another the slice."""
+        """Yields the MIG term for a scheme in which one label names the card and another the slice."""
         gpu, scheme = self.gpu, self.scheme
         profiles = [gpu.slice] if gpu.slice else [profile for card in self.cards for profile in card.mig]
         profiles = [name for name in profiles if not resource_objection(gpu, SLICE_PREFIX + name)]
@@ -263,7 +266,10 @@ class _Chooser:
         return named and bool(device.encoder or not self.gpu.encoder)
 
     def _vgpus(self) -> Iterator[Selector]:
-        """vGPU types are too many to list. Only those for compute, which show as 3D controllers, lack an ability."""
+        """Selects vGPUs by memory, as their types are too many to list.
+
+        Only the compute types, which show as 3D controllers, can lack graphics or an encoder.
+        """
         gpu = self.gpu
         smaller = [size for card in self.cards if card.vgpu for size in vgpu_sizes(card) if size < gpu.floor]
         size = self._size_rules(gpu.floor, above=max(smaller, default=0)) if gpu.floor else ()
