@@ -76,14 +76,17 @@ class _Upload:
 
 
 class Uploads:
-    """Belongs to the event loop."""
+    """Reads request bodies, and limits the memory that large ones take together. Use it only on the event loop."""
 
     def __init__(self) -> None:
         self._large: list[_Upload] = []  # oldest first
 
     @asynccontextmanager
     async def body_of(self, request: Request) -> AsyncIterator[bytearray]:
-        """Raises BadRequest. uvicorn then reads on and drops the rest, so that the client gets to see the answer."""
+        """Reads a request's body. Raises BadRequest if it is too large, or is dropped to make room.
+
+        uvicorn then reads on and drops the rest, so that the client gets to see the answer.
+        """
         upload, chunks = _Upload(), request.stream()
         async for chunk in chunks:
             upload.body += chunk
@@ -114,7 +117,7 @@ class Uploads:
             raise BadRequest("too many large reviews are being read at once", 503)
 
     def _make_room(self) -> None:
-        """Drops the oldest unfinished uploads. An API server sends a body in milliseconds, so they are the stalled."""
+        """Drops the oldest unfinished uploads until the rest fit. Those have stalled: a body takes milliseconds."""
         excess = sum(len(upload.body) for upload in self._large) - _SHARED_BYTES
         for upload in self._large:
             if excess <= 0:

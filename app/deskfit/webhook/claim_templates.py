@@ -44,7 +44,7 @@ def _uses_dra(profile: DesktopProfile | None) -> bool:
 
 
 def refusal(engine: Engine, request: Json, *, mutating: bool) -> Decision | None:
-    """For a webhook that may not create templates: such a profile, and what would use one."""
+    """Refuses a DRA profile, or a new workload that uses one, when the webhook may not create templates."""
     try:
         obj, old = object_of(request), object_of(request, "oldObject")
         if is_profile := obj.get("kind") == PROFILE.name:
@@ -64,7 +64,7 @@ def refusal(engine: Engine, request: Json, *, mutating: bool) -> Decision | None
 
 
 class ClaimTemplates:
-    """Belongs to the event loop. Every replica sweeps; creating or removing a template twice does no harm."""
+    """Creates and removes templates, from the event loop. Every replica sweeps, as doing either twice is harmless."""
 
     def __init__(self, api: Api, lock: CacheLock) -> None:
         self.failures = 0
@@ -86,7 +86,7 @@ class ClaimTemplates:
         return next((template for template in templates if identity(template)[1] not in present), None)
 
     async def create(self, template: Json) -> None:
-        """Raises LookupFailed, whose text is fit to show to the requester."""
+        """Creates a template unless it exists. Raises LookupFailed, whose text is fit to show to the requester."""
         namespace, name = identity(template)
         if not _NAMESPACE.fullmatch(namespace):
             raise InvalidObject(("metadata", "namespace"), "is not the name of a namespace")
@@ -112,7 +112,7 @@ class ClaimTemplates:
                 log.warning("could not tidy the claim templates", extra={"fields": {"cause": str(error)}})
 
     async def sweep(self, engine: Engine) -> None:
-        """Removes what was unused twice in a row, and restores what a Pod was admitted with just as it was removed."""
+        """Deletes the templates that were unused in two sweeps running, and recreates those that Pending Pods lack."""
         if engine.blind or not {CLAIM_TEMPLATE.name, RESOURCE_CLAIM.name, POD.name} <= engine.fleet.listed:
             self._unused.clear()
             return

@@ -76,7 +76,7 @@ class Connection(HttpToolsProtocol):
             self.closed.set_result(None)
 
     def data_received(self, data: bytes) -> None:
-        """The parser collects a header unseen, so it is never fed more than the headers may still take."""
+        """Feeds the parser no more at a time than the header limit allows, as it buffers a header unseen."""
         while data and not self.transport.is_closing():
             allowance = self._limits.header_bytes - self._header_bytes
             part, data = data[:allowance], data[allowance:]
@@ -133,7 +133,7 @@ class Connection(HttpToolsProtocol):
 
 
 class Listener:
-    """Belongs to the event loop. `dropped` is told why each time that a connection is closed on its client."""
+    """Accepts connections, and closes expired or surplus ones, telling `dropped` why. Runs on the event loop."""
 
     def __init__(
         self, server: Server, tls: ReloadingContext, limits: ConnectionLimits, dropped: Callable[[str], None]
@@ -181,7 +181,7 @@ class Listener:
             connection.abort()
 
     def _make_room(self) -> None:
-        """A full port must not keep the API server out, so a newcomer takes the place of the least useful."""
+        """Closes the least useful connection for a new one, so that a full port cannot keep the API server out."""
         self._dropped("full")
         held_by = Counter(connection.peer for connection in self._open)
 

@@ -15,9 +15,10 @@ _COSTLY_SECONDS = 0.005  # an ordinary review takes about a fifth of this
 
 
 class FairQueue:
-    """Belongs to the event loop. Jobs with the same key run one at a time, in order; other keys never wait for them.
+    """Runs jobs with the same key one at a time, in order; other keys never wait for them.
 
-    A job that would wait longer than its `patience`, or behind `longest` others, raises Busy.
+    Use it only on the event loop. A job that would wait longer than its `patience`, or behind `longest` others, raises
+    Busy.
     """
 
     def __init__(self) -> None:
@@ -41,7 +42,7 @@ class FairQueue:
     async def wait_for(
         self, key: Hashable, job: Callable[[], Awaitable[T]], patience: float, longest: int = LONGEST_QUEUE
     ) -> T:
-        """For a job that queues for something shared: each key then has one place in that queue."""
+        """Awaits `job` in its key's turn, so that each key has one place in any shared queue that the job joins."""
         await self._take_turn(key, patience, longest)
         try:
             return await job()

@@ -1,4 +1,4 @@
-"""When cycles are collected. A collection stops every request, so it must seldom have to look at the whole view."""
+"""Schedules garbage collection. A collection stops every request, so it must seldom have to scan the whole view."""
 
 import asyncio
 import gc
@@ -18,13 +18,16 @@ def freeze_survivors() -> None:
 
 
 def start_afresh() -> None:
-    """For when a view has been replaced: the frozen one, if it holds a cycle, would stay for ever."""
+    """Unfreezes, collects and freezes again. A replaced view that holds a cycle would otherwise stay for ever."""
     gc.unfreeze()
     freeze_survivors()
 
 
 async def collect_in_small_steps() -> None:
-    """Python goes by growth. Pods that replace others add none, and would pile up for one long collection."""
+    """Collects garbage on a timer.
+
+    Python collects by growth. Pods that replace others add none, and would pile up for one long collection.
+    """
     gc.set_threshold(*_THRESHOLDS)
     for step in itertools.count(1):
         await asyncio.sleep(_STEP_SECONDS)

@@ -47,7 +47,7 @@ def _filled(family: CounterMetricFamily | GaugeMetricFamily, samples: Samples) -
 
 
 class Metrics(Collector):
-    """Belongs to the event loop. `state` and `failures` report on the parts that run in the background."""
+    """Counts reviews and errors, on the event loop. `state` and `failures` report on the background tasks."""
 
     def __init__(
         self, state: Callable[[], Iterable[Metric]] = tuple, failures: Callable[[], Mapping[str, int]] = dict

@@ -1,4 +1,4 @@
-"""Gets the engine what a request needs, runs it in the right place, and answers for it when it fails."""
+"""Fetches what a review needs, runs the engine on the event loop or the worker, and answers if it fails."""
 
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Sequence
@@ -34,7 +34,7 @@ _LONGEST_FIELD = 253
 
 
 class Reviewer:
-    """Belongs to the event loop. `engine` may be replaced between requests."""
+    """Answers AdmissionReviews. Use it only on the event loop. `engine` may be replaced between requests."""
 
     def __init__(
         self,
@@ -54,11 +54,11 @@ class Reviewer:
         self._worker_queue = FairQueue()
 
     async def review(self, path: str, body: bytes | bytearray) -> bytes:
-        """From one AdmissionReview to another. Raises BadRequest."""
+        """Parses an AdmissionReview, and returns the encoded response. Raises BadRequest."""
         if len(body) <= _LARGE_BODY:
             return await self.answer(path, read_review(body), len(body))
         try:
-            # Whose it is shows only once it is parsed, so all large bodies share one turn.
+            # The namespace is known only after parsing, so all large bodies share one turn.
             request = await self._loop_queue.compute("parsing", partial(read_review, body), _PATIENCE)
         except Busy:
             raise BadRequest("too many large reviews are being read at once", 503) from None
@@ -104,7 +104,7 @@ class Reviewer:
     async def _decide(
         self, path: str, request: Json, decide: Callable[[StepBudget], Decision], *, large: bool
     ) -> Decision:
-        """On the loop if that is quick, and otherwise on the worker."""
+        """Runs `decide` on the event loop if that is quick, and otherwise on the worker."""
         # A namespace's Pods, which fail closed, do not queue behind its workloads.
         tenant = (path, request.get("namespace"))
         on_loop = partial(self._loop_queue.compute, tenant, patience=_PATIENCE)
@@ -136,7 +136,7 @@ class Reviewer:
     async def _supply(
         self, request: Json, lacking: Callable[[], T | None], get: Callable[[T], Awaitable[None]]
     ) -> None:
-        """In a burst, the first review gets what all of them lack, so each looks again when its turn comes."""
+        """Gets what `lacking` names. It asks again on its turn, as an earlier review of a burst may have got it."""
 
         async def get_if_still_lacking() -> None:
             if wanted := lacking():
@@ -173,7 +173,10 @@ class Reviewer:
         return ()
 
     def _fail(self, path: str, request: Json, error: Exception) -> Decision:
-        """A desktop admitted without its GPU cannot be repaired, whereas a workload that went unjudged merely waits."""
+        """Answers a review that failed: denies a new Pod at mutation, and allows all else with a warning.
+
+        A desktop admitted without its GPU cannot be repaired, whereas a workload that went unjudged merely waits.
+        """
         if isinstance(error, LookupFailed):
             cause, reason = "lookup", str(error)
         elif isinstance(error, Busy):

@@ -1,4 +1,4 @@
-"""From the options of `deskfit serve` to a running uvicorn, set up for an API server as its client."""
+"""Starts uvicorn from the options of `deskfit serve`, set up for an API server as its client."""
 
 import logging
 import os
@@ -66,13 +66,13 @@ class Server(uvicorn.Server):
         self.servers.append(self._port)  # type: ignore[arg-type]
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's own, this does not raise the signal again at the end, so the exit status is 0."""
+        """Starts the shutdown. Unlike uvicorn's own, it does not raise the signal again, so the exit status is 0."""
         self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = self._service.stopping = True
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """An empty host is every address of both families. Raises OSError."""
+    """Opens the listening socket. An empty host is every address of both families. Raises OSError."""
     try:
         both = host in ("", "::") and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
@@ -91,12 +91,12 @@ def run(service: Service, listener: socket.socket, shutdown_delay: int) -> None:
 
 
 class CannotStart(Exception):
-    """The text says which option or file is wrong."""
+    """The webhook cannot start; the text says which option or file is wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Named as the flags are. `live` says whether there is a cluster to watch."""
+    """The options of `deskfit serve`, named as the flags are. `live` says whether there is a cluster to watch."""
 
     live: bool
     host: str
@@ -120,7 +120,7 @@ class Options:
 
 
 def serve(options: Options) -> None:
-    """Returns after SIGTERM. Raises CannotStart, InputError, ApiError or OSError before it serves."""
+    """Runs the webhook until SIGTERM. Raises CannotStart, InputError, ApiError or OSError before it serves."""
     log_as_json()
     settings = load_settings(options.settings) if options.settings else Settings()
     files = InputFiles(settings, options.profiles, options.cluster)

@@ -86,7 +86,7 @@ class InputFiles:
 
 
 class Service:
-    """Raises InputError if the files cannot be read."""
+    """Holds the webhook's parts, and runs their background tasks. Raises InputError if the files cannot be read."""
 
     def __init__(
         self,
@@ -118,7 +118,10 @@ class Service:
         self.reviewer = Reviewer(engine, self._lock, self.metrics, lookups, self._templates)
 
     def why_unready(self) -> str | None:
-        """Losing the view later changes nothing: every replica would lose it at once, and labelled Pods fail closed."""
+        """Says why this replica is not ready; None if it is.
+
+        Losing the view later does not count: every replica would lose it at once, and labelled Pods fail closed.
+        """
         if self.stopping:
             return "shutting down"
         since = self._can_inject_since
@@ -178,7 +181,7 @@ class Service:
                 log.exception("keeping the last good profiles and cluster")
 
     def _count_seats(self, engine: Engine) -> None:
-        """A snapshot stands still, so its seats are counted once."""
+        """Counts each profile's seats for the metrics. A snapshot does not change, so once is enough."""
         names = () if engine.blind else list(engine.profiles)
         self._snapshot_seats = {
             name: self._lock.fetch(partial(profile_status, engine.context(), name)) for name in names

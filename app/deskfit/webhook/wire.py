@@ -1,4 +1,4 @@
-"""AdmissionReview v1, from bytes and back to bytes."""
+"""Parses and writes AdmissionReview v1."""
 
 import base64
 import re
@@ -19,7 +19,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 
 
 class BadRequest(Exception):
-    """There is no review that could be answered. The API server then applies its failurePolicy."""
+    """The request holds no review that can be answered. The API server then applies its failurePolicy."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)

@@ -28,7 +28,7 @@ class KeyPair:
 
     @classmethod
     def from_pem(cls, certificate: bytes, key: bytes) -> Self:
-        """Raises ValueError unless the two are readable and belong together."""
+        """Loads a certificate and its key. Raises ValueError unless they are readable and belong together."""
         try:
             private = serialization.load_pem_private_key(key, password=None)
         except TypeError as error:  # it is encrypted
@@ -84,7 +84,7 @@ def make_leaf(authority: KeyPair, hosts: Sequence[str], now: datetime, lifetime:
 
 
 def is_signed_by(certificate: x509.Certificate, authority: x509.Certificate) -> bool:
-    """The signature covers every field, so this also shows that none of them is damaged."""
+    """Whether the authority signed the certificate, which also shows that none of its fields is damaged."""
     try:
         certificate.verify_directly_issued_by(authority)
     except (InvalidSignature, UnsupportedAlgorithm, TypeError, ValueError):
@@ -137,7 +137,7 @@ def _key_usage(*, signs_certificates: bool) -> x509.KeyUsage:
 
 
 def write_local_set(folder: Path, hosts: Sequence[str], lifetime: timedelta = timedelta(days=365)) -> None:
-    """A new authority and one server certificate. The authority's key is thrown away, so it can sign nothing else."""
+    """Writes a new CA and one server certificate. The CA's key is thrown away, so it can sign nothing else."""
     now = datetime.now(UTC)
     authority = make_authority(now, lifetime)
     write_set(folder, make_leaf(authority, hosts, now, lifetime), authority.certificate_pem)
@@ -151,7 +151,7 @@ def write_set(folder: Path, leaf: KeyPair, authorities: bytes) -> None:
 
 
 def _replace(path: Path, content: bytes, mode: int) -> None:
-    """Write by renaming, so that no reader sees half a file."""
+    """Writes a file by renaming, so that no reader sees half of it."""
     if path.is_file() and path.read_bytes() == content:
         return
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

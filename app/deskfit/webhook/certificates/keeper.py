@@ -23,7 +23,7 @@ _RETRIES = 10
 
 
 class CertificateKeeper:
-    """Raises ValueError for lifetimes that leave no room for a safe renewal."""
+    """Issues, renews and publishes certificates. Raises ValueError for lifetimes too short for a safe renewal."""
 
     def __init__(
         self,
@@ -47,14 +47,14 @@ class CertificateKeeper:
         self._published: tuple[bytes, datetime] | None = None
 
     def ensure(self) -> None:
-        """Bring everything up to date, once. Raises ApiError, or OSError if the folder cannot be written."""
+        """Updates the Secret, the caBundles and the files once. Raises ApiError, or OSError if it cannot write."""
         for _ in range(_RETRIES):
             with suppress(Conflict):
                 return self._reconcile(datetime.now(UTC))
         return self._reconcile(datetime.now(UTC))
 
     def run(self, stop: threading.Event) -> None:
-        """Keep it so until `stop` is set. A failed round leaves the files alone, and is counted in `failures`."""
+        """Repeats `ensure` until `stop` is set. A failed round leaves the files alone, and counts in `failures`."""
         pause = min(_LONGEST_PAUSE, self._rotation.overlap / 4).total_seconds()
         while not stop.wait(pause):
             try:

@@ -27,9 +27,10 @@ class _Files(NamedTuple):
 
 
 class ReloadingContext:
-    """Take `context` anew for each connection, and call `poll` every second or so, from any one thread.
+    """Holds a TLS context, and replaces it when its files change.
 
-    Raises CertificateError if the first files are unusable. Later bad ones are counted in `failures`, once.
+    Take `context` anew for each connection, and call `poll` every second or so, from any one thread. Raises
+    CertificateError if the first files are unusable. Later bad ones are counted in `failures`, once.
     """
 
     context: ssl.SSLContext
@@ -53,7 +54,7 @@ class ReloadingContext:
         return not self._client_names or any(name in self._client_names for name in names)
 
     def poll(self) -> bool:
-        """Whether new files were loaded."""
+        """Reloads the files if they have changed, and returns whether it did."""
         try:
             files = self._read()
             changed = files != self._loaded
@@ -74,7 +75,7 @@ class ReloadingContext:
         return _Files(_read_file(self._certificate), _read_file(self._key), client_ca)
 
     def _load(self, files: _Files) -> None:
-        """Into a new context: loading into the live one could leave it with half a pair."""
+        """Loads the files into a new context. Loading into the live one could leave it with half a pair."""
         try:
             expires_at = x509.load_pem_x509_certificate(files.certificate).not_valid_after_utc
         except (ValueError, x509.InvalidVersion):

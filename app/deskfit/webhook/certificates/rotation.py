@@ -34,7 +34,7 @@ _SHORTEST_LIFETIME = timedelta(seconds=10)
 
 @dataclass(frozen=True)
 class CertificateSet:
-    """What the replicas share."""
+    """The server certificate, its CA and the retired CAs, which the replicas share through a Secret."""
 
     leaf: KeyPair
     authority: KeyPair
@@ -42,7 +42,10 @@ class CertificateSet:
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes]) -> Self | None:
-        """None if a file is missing or unreadable, or the authority is damaged. `advance` replaces a damaged leaf."""
+        """Parses the Secret's files. None if one is missing or unreadable, or the authority is damaged.
+
+        A damaged leaf is left for `advance` to replace.
+        """
         try:
             leaf = KeyPair.from_pem(files[CERTIFICATE], files[KEY])
             authority = KeyPair.from_pem(files[AUTHORITIES], files[AUTHORITY_KEY])
@@ -88,7 +91,7 @@ class Rotation:
         return min(timedelta(minutes=10), self.leaf_lifetime / 8)
 
     def advance(self, current: CertificateSet | None, now: datetime, published_for: timedelta) -> CertificateSet:
-        """The set to use now; `published_for` is how long the registrations have carried its authority."""
+        """Renews what is due in a set. `published_for` is how long the registrations have carried its authority."""
         if current is None or current.authority.expires_at <= now:
             authority = make_authority(now, self.ca_lifetime)
             return CertificateSet(make_leaf(authority, self.hosts, now, self.leaf_lifetime), authority)
