@@ -93,7 +93,7 @@ def check(
 
 
 def _read_fail_on(given: list[str]) -> list[str]:
-    """Splits the names, and tries them on an empty check, so that a slip is told before a large cluster is read."""
+    """Splits and validates the names of --fail-on, so that a typo is reported before a large cluster is read."""
     names = [name for value in given for name in value.replace(",", " ").split()]
     try:
         if names:

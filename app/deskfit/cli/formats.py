@@ -203,7 +203,7 @@ def write_sarif(report: CheckReport, out: TextIO) -> None:
 
 
 def _message(lines: list[str]) -> Json:
-    """SARIF reads [text](target) as a link, and {0} as a placeholder."""
+    """Builds a SARIF message, escaping what SARIF would read as a link, [text](target), or a placeholder, {0}."""
     return {"text": "\n".join(lines).replace("](", "] (").replace("{", "{{").replace("}", "}}")}
 
 

@@ -84,7 +84,7 @@ def init(
 
 
 def print_in_place_of_capacity(inventory: Inventory, output_format: Format) -> None:
-    """For `capacity` where there is no profile to count."""
+    """Prints the inventory, for `capacity` when there is no profile to count."""
     warn(inventory.warnings)
     if output_format is Format.JSON:
         offered = _to_json(inventory)
@@ -107,7 +107,7 @@ def _live(options: ViewOptions) -> str:
 
 
 def _write_drafts(inventory: Inventory, folder: Path) -> tuple[list[str], list[str]]:
-    """The files that were written, and those that were there already."""
+    """Writes the drafts. Returns the files that were written, and those that were there already."""
     written: list[str] = []
     kept: list[str] = []
     for draft in inventory:
@@ -119,7 +119,7 @@ def _write_drafts(inventory: Inventory, folder: Path) -> tuple[list[str], list[s
 
 
 def _create(path: Path, text: str) -> bool:
-    """False if anything has that name. A file that could not be finished is removed, or the next run would keep it."""
+    """Creates a file; False if the name is taken. An unfinished file is removed, or the next run would keep it."""
     if os.path.lexists(path):
         return False
     try:

@@ -47,7 +47,7 @@ def _root(
 
 
 class _Commands(TyperGroup):
-    """A usage error quotes the arguments, which a hook or a shell's glob may have taken from users' file names."""
+    """Escapes usage errors. They quote arguments, which a hook or a glob may have taken from users' file names."""
 
     def make_context(self, *args: Any, **kwargs: Any) -> Any:
         with _printable_usage_errors():
@@ -84,7 +84,7 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Always ends in SystemExit."""
+    """Runs the command line. Always ends in SystemExit."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -126,6 +126,6 @@ def _explain(error: Exception) -> str:
 
 
 def _drop_output() -> None:
-    """Python flushes standard output once more as it exits, and would print that failure too."""
+    """Sends standard output to the null device, or Python's last flush at exit would print the failure again."""
     if (original := sys.__stdout__) and original is sys.stdout:
         os.dup2(os.open(os.devnull, os.O_WRONLY), original.fileno())

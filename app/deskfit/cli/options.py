@@ -72,12 +72,12 @@ class ViewOptions:
         return bool(self.live or self.kubeconfig or self.context)
 
     def check_stdin(self, paths: Iterable[Path]) -> None:
-        """`paths` are the command's own."""
+        """Refuses standard input named more than once, among these options and the command's own `paths`."""
         if sum(str(path) == STDIN for path in (*paths, *(self.profiles or ()), self.cluster, self.settings)) > 1:
             raise typer.BadParameter("standard input can be read only once", param_hint="-")
 
     def load(self) -> Cluster:
-        """Raises InputError."""
+        """Loads the cluster that the options name, and prints its warnings. Raises InputError."""
         common: dict[str, Any] = {
             "profiles": self.profiles or (),
             "settings": self.settings,
@@ -95,7 +95,7 @@ class ViewOptions:
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles, so the collector would only walk them again and again."""
+    """Pauses the garbage collector. Reading makes millions of objects and no cycles, so it would only waste time."""
     gc.disable()
     try:
         yield

@@ -45,7 +45,7 @@ def _pods(pods: Sequence[Displaced]) -> list[Json]:
 
 
 def _document(title: str, taken_at: datetime | None, namespace: str | None, data: Json) -> str:
-    """Plain ASCII. Users' text is in the data alone, which the script puts into text nodes."""
+    """Builds the HTML page, in ASCII. Users' text is in the data alone, which the script puts into text nodes."""
     when = taken_at.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC") if taken_at else None
     template, style, *scripts = (
         files(__package__).joinpath("assets", name).read_text("ascii")

@@ -105,7 +105,7 @@ def plan(
 
 
 def _numbers(given: list[str] | None, option: str, form: str) -> dict[str, int]:
-    """A name that is given twice adds up."""
+    """Parses NAME=N arguments into counts. A name that is given twice adds up."""
     numbers: Counter[str] = Counter()
     for text in given or ():
         name, _, number = text.rpartition("=")

@@ -28,7 +28,7 @@ def blocks(plan: Plan, paint: Paint) -> Iterator[list[str]]:
 
 
 def answer(plan: Plan) -> str:
-    """It follows the verdict's title."""
+    """The sentence that follows the verdict's title."""
     if plan.waves is not None:
         return _answer_in_waves(plan)
     total = sum(one.count for one in plan.wanted) + len(plan.displaced)
@@ -78,7 +78,7 @@ def remark(one: Wanted) -> str:
 
 
 def _table(heading: Sequence[str], rows: list[Sequence[str]], paint: Paint) -> Iterator[str]:
-    """A name, figures, and a remark that has no heading."""
+    """Lays out a table whose rows hold a name, figures, and a remark that has no heading."""
     rows = [[printable(cell) for cell in row] for row in ([*heading, ""], *rows)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(heading))]
     for index, (name, *figures, last) in enumerate(rows):
@@ -142,7 +142,7 @@ def _displacement(plan: Plan) -> str | None:
 
 
 def summary(plan: Plan) -> Iterator[str]:
-    """For the page, which shows the pods and the waves in its own way."""
+    """Yields the summary lines for the HTML page, which shows the pods and the waves in its own way."""
     yield from filter(None, [_displacement(plan)])
     yield from (f"No wave can take {one.node}: {one.reason}." for one in plan.undrainable[:_MOST_ROWS])
     yield from _pending(plan)
@@ -183,7 +183,7 @@ def _pending(plan: Plan) -> Iterator[str]:
 
 
 def _seats(plan: Plan, paint: Paint) -> Iterator[str]:
-    """What a purchase buys."""
+    """Yields a table of the free seats before and after nodes are added."""
     if plan.added and plan.waves is None:
         changed = [one for one in plan.seats if one.before != one.after]
         rows: list[Sequence[str]] = [(one.profile, f"{one.before:,}", f"{one.after:,}", "") for one in changed]

@@ -84,7 +84,7 @@ def _comment(rendering: Rendering) -> str:
 
 
 def _print_pod(rendering: Rendering, printed: list[Json]) -> None:
-    """Several Pods may share a template, and kubectl create refuses the second copy."""
+    """Prints a Pod after those of its claim templates that are not printed yet: kubectl create refuses a repeat."""
     prerequisites = [obj for obj in rendering.prerequisites if obj not in printed]
     printed += prerequisites
     for obj in (*prerequisites, rendering.pod):

@@ -31,7 +31,7 @@ def position(located: ObjectResult | ManifestFinding) -> str:
 
 
 def verdict_line(judgement: Judgement) -> str:
-    """Such as: waits, 2 of 3 placed now."""
+    """Sums up a judgement in one line, such as "waits, 2 of 3 placed now"."""
     parts = [judgement.verdict.value]
     if not judgement.replicas:
         parts.append("at 0 replicas")
@@ -44,14 +44,14 @@ def verdict_line(judgement: Judgement) -> str:
 
 
 def outcome(entry: ObjectResult) -> str:
-    """Empty for what is no workload."""
+    """An entry's verdict line, with its mode unless that is enforce. Empty for an entry that has no verdict."""
     if not isinstance(entry, CheckResult):
         return ""
     return verdict_line(entry) + ("" if entry.mode == "enforce" else f", {entry.mode} mode")
 
 
 def level(entry: ObjectResult, finding: ManifestFinding) -> Severity:
-    """For CI systems, which take an error to be what failed the run."""
+    """The severity of a finding as reported to CI systems, which take an error to be what failed the run."""
     if finding.blocks:
         return Severity.ERROR
     fails_by_verdict = not entry.passed and not any(other.blocks for other in entry.findings)

@@ -25,7 +25,7 @@ SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.
 
 
 def painter(stream: TextIO) -> Callable[[str, str], str]:
-    """A function of text and a colour's name. It leaves the text alone unless the stream is a terminal."""
+    """Returns a function that colours text by a colour's name, if the stream is a terminal."""
     if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         return lambda text, colour: f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
     return lambda text, _colour: text
@@ -50,7 +50,7 @@ def counted(number: int, noun: str) -> str:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
-    """Gives a function of the amount done and the total. A bar appears only on a terminal, in long work."""
+    """Yields a function to call with the amount done and the total. A bar shows only on a terminal, in long work."""
     if not sys.stderr.isatty():
         yield lambda _done, _total: None
         return
