@@ -41,7 +41,7 @@ def as_counts(given: Mapping[str, int] | None, argument: str) -> dict[str, int]:
 
 
 def as_input(given: Manifest, name: str) -> Input:
-    """An object goes through the same reader as a file, which checks it and leaves the caller's own untouched."""
+    """Turns a path or an object into an Input. An object is copied, and checked by the same reader as a file."""
     if not isinstance(given, str | os.PathLike):
         return as_buffer([given], name)
     if "\0" in os.fspath(given):
@@ -59,7 +59,7 @@ def as_inputs(given: Manifests, noun: str) -> list[Input]:
 
 
 def as_buffer(objects: Iterable[object], name: str) -> Buffer:
-    """One object a line, so that the line in an error is the object's number."""
+    """Writes objects as JSON, one to a line, so that the line in an error is the object's number."""
     lines = []
     for number, obj in enumerate(objects, 1):
         if obj is not None and not isinstance(obj, Mapping):
@@ -92,7 +92,7 @@ class Policy(NamedTuple):
         return cls(strict, frozenset(names))
 
     def blocks(self, finding: Finding, mode: Mode = "enforce") -> bool:
-        """`strict` and `fail_on` hold in every mode: the caller asked for them."""
+        """Whether a finding fails the run. `strict` and `fail_on` hold in every mode: the caller asked for them."""
         if finding.rule in self.fail_on:
             return True
         if self.strict:

@@ -61,7 +61,7 @@ def _result(inputs: Inputs, document: Document, judgement: Judgement) -> CheckRe
 
 
 def read_base(inputs: Inputs, paths: Sequence[Input]) -> Base:
-    """A broken old manifest only gets a warning, or the change that mends it could not pass."""
+    """Reads the manifests from before the change. A broken one is only a warning, so that its fix can pass."""
     for path in paths:
         if not isinstance(path, Buffer) and str(path) != STDIN and not os.path.exists(path):
             raise InputError(display_name(path), None, "the base does not exist")
@@ -85,7 +85,7 @@ def _is_edited(inputs: Inputs, old: Json) -> bool:
 
 
 def _judge_edits(inputs: Inputs, edited: dict[str, Json], base: Base) -> None:
-    """As the webhook would, against the workloads that run."""
+    """Judges each edited profile against the running workloads, as the webhook would."""
     running = inputs.view.running_workloads()
     base.warnings += running.warnings
     users = [workload.manifest for workload in running.workloads]

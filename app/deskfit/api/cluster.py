@@ -60,7 +60,7 @@ class Cluster:
         namespace: str | None = None,
         progress: Progress = no_progress,
     ) -> Self:
-        """From a snapshot, kubectl's output or pools. With none, only what fails on any cluster is found."""
+        """Reads a snapshot, kubectl's output or pools. With none, only what fails on any cluster is found."""
         engine = _engine(settings)
         origin = None if cluster is None else FileOrigin(engine, as_input(cluster, "<cluster>"), progress)
         return cls(_view(engine, origin, profiles, namespace, progress))
@@ -75,7 +75,7 @@ class Cluster:
         namespace: str | None = None,
         progress: Progress = no_progress,
     ) -> Self:
-        """From Nodes, Pods, profiles and the like, as the API server writes them."""
+        """Builds a cluster from Nodes, Pods, profiles and the like, as the API server writes them."""
         engine = _engine(settings)
         several = isinstance(objects, Iterable) and not isinstance(objects, Mapping)
         origin = FileOrigin(engine, as_buffer(objects if several else [objects], "<objects>"), progress)
@@ -92,7 +92,7 @@ class Cluster:
         namespace: str | None = None,
         progress: Progress = no_progress,
     ) -> Self:
-        """From the cluster that kubectl would use. The default namespace is the context's."""
+        """Reads the cluster that kubectl would use. The default namespace is the context's."""
         engine = _engine(settings)
         with api_errors_as_input():
             api = Api.from_kubeconfig(Path(kubeconfig) if kubeconfig else None, context)

@@ -39,7 +39,7 @@ def explain(view: View, target: Manifests, namespace: str, *, keep_going: bool) 
 
 
 def parse_target(target: Manifests) -> Target | None:
-    """None for manifests. A file that exists wins over an object of the cluster."""
+    """Parses KIND/NAME; None for manifests. A file that exists wins over an object of the cluster."""
     if not isinstance(target, str) or target == STDIN or os.path.lexists(target):
         return None
     word, slash, name = target.partition("/")

@@ -1,4 +1,4 @@
-"""The manifests of one call, made ready for the engine, and the way from findings back to their lines."""
+"""Prepares the manifests of one call for the engine, and maps findings back to their lines."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ _PRIVATE_IN_FLOW = re.compile(r"""\b(?:env|args|command|annotations)["']?\s*:\s*
 
 
 class Inputs:
-    """One broken manifest does not hide the others: faults are gathered in `errors`."""
+    """The manifests of one call. Faults are gathered in `errors`, so that one broken manifest hides no other."""
 
     def __init__(self, view: View, paths: Sequence[Input], policy: Policy | None = None) -> None:
         found = read_manifests(paths)
@@ -59,7 +59,10 @@ class Inputs:
             self._definitions = {key: other for key, other in self._definitions.items() if other is not document}
 
     def engine_with_objects(self, namespace: str) -> Engine:
-        """A claim, a class or a LimitRange among the manifests bears on their Pods. `check` reports a malformed one."""
+        """Returns an engine that also sees the manifests' claims, classes and LimitRanges, which affect their Pods.
+
+        A malformed one is left for `check` to report.
+        """
         fleet, _ = self.engine.fleet.with_manifests([document.obj for document in self.documents], namespace)
         return self.engine.on(fleet)
 
@@ -67,7 +70,7 @@ class Inputs:
         return [document for document in self.documents if is_workload(document.obj)]
 
     def profiles(self) -> dict[str, Document]:
-        """Those among the manifests, and those given beside the cluster that they do not replace."""
+        """The profiles by name: those given beside the cluster, overridden by those among the manifests."""
         documents = (*self.view.profile_documents, *self._definitions.values())
         return {identity(document.obj)[1]: document for document in documents if document.obj["kind"] == PROFILE}
 
@@ -92,7 +95,7 @@ class Inputs:
         return self.engine.adjust(find_mistakes(document))
 
     def reject(self, document: Document, problem: InvalidObject) -> None:
-        """A misspelt field is often why a required one is missing, so those findings are kept too."""
+        """Records a manifest as unreadable, with its misspelt fields, which often explain a missing required one."""
         self.errors.append(self._naming_template(document, document.error(problem)))
         self._unreadable.append(ObjectResult(**self.about(document, self.mistakes(document))))
 
@@ -106,7 +109,7 @@ class Inputs:
         return tuple(self.errors)
 
     def about(self, document: Document, findings: Iterable[Finding], mode: Mode = "enforce") -> dict[str, Any]:
-        """The fields of an ObjectResult."""
+        """Builds the fields of an ObjectResult for a document and its findings."""
         located = tuple(self._locate(document, finding, mode) for finding in findings)
         passed = not any(finding.blocks for finding in located)
         place = self._place(document, document.first_line)

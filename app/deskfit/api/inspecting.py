@@ -83,7 +83,7 @@ def inventory(view: View) -> Inventory:
 
 
 def plan(inputs: Inputs, question: Question, *, with_maps: bool) -> Plan:
-    """The question's manifests are those of the inputs."""
+    """Answers a planning question, with the inputs as its manifests."""
     view, fleet = inputs.view, inputs.engine.fleet
     view.require_cluster()
     asks_more = question.want or question.lose or question.drain or question.add

@@ -85,7 +85,7 @@ def render_workloads(inputs: Inputs, namespace: str, *, keep_going: bool) -> Ren
 
 
 def _names_a_profile(obj: Json) -> bool:
-    """Also where the label is misplaced. Any other workload is passed through unread."""
+    """Whether a workload has the profile label, even misplaced. Any other is passed through unread."""
     adapter = adapter_of(obj)
     try:
         holders = (obj, adapter.template(obj)) if adapter else ()
@@ -141,7 +141,10 @@ class _TemplateWriter:
         return limits
 
     def _prerequisites(self, workload: Workload, template: Json) -> tuple[Json, ...]:
-        """Each is written once, and not if the input has it. Like its workload, it may name no namespace."""
+        """The claim templates that a workload needs, unless the input or an earlier workload has them.
+
+        They name a namespace only if the workload does.
+        """
         missing = []
         for obj in claim_templates(self._engine, template, workload.namespace):
             if not identity(workload.manifest, "")[0]:

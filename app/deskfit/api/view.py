@@ -45,7 +45,7 @@ class Origin(Protocol):
     taken_at: datetime | None
 
     def get(self, kind: str, namespace: str, name: str, *, optional: bool = False) -> Json | None:
-        """A Pod or a workload. With `optional`, one that may not be read counts as absent."""
+        """Fetches a Pod or a workload. With `optional`, one that may not be read counts as absent."""
 
     def lookup(self, kind: str, namespace: str, name: str) -> Json | None:
         """Like `get`, but cheap enough for thousands of calls. For a running pod, a sibling may stand in."""
@@ -56,11 +56,11 @@ class Origin(Protocol):
         """Whether objects of this kind were left out altogether."""
 
     def left_out(self, manifest: Json, problem: InvalidObject) -> str:
-        """A warning about a workload that cannot be read, or an InputError if the user could mend it."""
+        """Returns a warning about an unreadable workload, or raises InputError if the user could mend it."""
 
 
 class FileOrigin:
-    """The file is read a second time only for a running pod that the store left out, or for the line of an error."""
+    """A cluster from a file. It is read again only for a running pod that the store left out, or an error's line."""
 
     def __init__(self, engine: Engine, path: Input, progress: Progress) -> None:
         self._path = path if isinstance(path, Buffer) else os.path.abspath(path)
@@ -99,7 +99,7 @@ class FileOrigin:
 
 
 class LiveOrigin:
-    """Nodes and pods are read once. Workloads are read when they are asked for."""
+    """A cluster from an API server. Nodes and pods are read once, and workloads when they are asked for."""
 
     def __init__(self, engine: Engine, api: Api, progress: Progress) -> None:
         self.name = _LIVE
@@ -140,7 +140,7 @@ class LiveOrigin:
 
 
 class ClusterUnreadable(InputError):
-    """The client's message names the server or the kubeconfig already."""
+    """The live cluster cannot be read. The client's message names the server or the kubeconfig already."""
 
     def __str__(self) -> str:
         return self.cause
@@ -201,7 +201,7 @@ class View:
         )
 
     def stale_warnings(self) -> tuple[str, ...]:
-        """For reports that have no findings about their input."""
+        """The stale snapshot finding as a plain warning, for reports that have no findings about their input."""
         return tuple(finding.message for finding in self.staleness())
 
     def require_profile(self, name: str) -> None:
@@ -211,7 +211,7 @@ class View:
             raise self.error(f"there is no profile {name!r}; {known}")
 
     def running_workloads(self, namespace: str | None = None) -> RunningWorkloads:
-        """Cut down as in a snapshot, so that every origin gives the same answers."""
+        """Lists the cluster's workloads, trimmed as in a snapshot so that every origin gives the same answers."""
         origin = self.require_cluster()
         manifests, kinds = origin.workloads(AUDITED_KINDS)
         workloads, warnings = [], []
