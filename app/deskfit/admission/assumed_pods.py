@@ -55,6 +55,10 @@ class AssumedSnapshot(NamedTuple):
     in_namespace: Sequence[AssumedPod] = ()  # those among them of its own namespace
     # Another replica is admitting Pods too. It is taken to hold as many seats as this one does, of the same kinds.
     racing: bool = False
+    version: int = 0  # how many holds had been added when it was taken
+
+
+NOTHING_ASSUMED = AssumedSnapshot()
 
 
 class AssumedPods:
@@ -67,6 +71,7 @@ class AssumedPods:
         # What has been worked out about Pending pods. An entry goes with its pod's record.
         self.contenders: WeakKeyDictionary[Waiting, QueuedPod | None] = WeakKeyDictionary()
         self._lock = threading.Lock()
+        self._version = 0
         self._holds: OrderedDict[AssumedKey, AssumedPod] = OrderedDict()
         self._trusted: dict[AssumedKey, AssumedPod] = {}
         self._by_namespace: dict[str, dict[AssumedKey, AssumedPod]] = {}
@@ -76,25 +81,33 @@ class AssumedPods:
     def __len__(self) -> int:
         return len(self._holds)
 
-    def add(self, hold: AssumedPod) -> None:
+    def add(self, hold: AssumedPod, seen: AssumedSnapshot = NOTHING_ASSUMED) -> bool:
+        """Holds a seat. Returns False if another hold was added since the snapshot that the seat was chosen by."""
         key = hold.key
         with self._lock:
             self._drop(key)
+            self._version += 1
             self._holds[key] = self._by_namespace.setdefault(key.namespace, {})[key] = hold
             if key.namespace not in self._leaked_at:
                 self._trusted[key] = hold
             if len(self._holds) > MOST_HOLDS:
                 self._drop(next(iter(self._holds)))
+            return self._version == seen.version + 1
+
+    def forget(self, key: AssumedKey) -> None:
+        with self._lock:
+            self._drop(key)
 
     def against(self, key: AssumedKey, now: float) -> AssumedSnapshot:
         """A Pod's own earlier hold is left out: this is a second pass, or another try."""
         with self._lock:
             self._expire(now)
             own = dict(self._by_namespace.get(key.namespace, {}))
-            every = self._trusted | own
+            every, version = self._trusted | own, self._version
         own.pop(key, None)
         every.pop(key, None)
-        return AssumedSnapshot(list(every.values()), list(own.values()), now - self._peer_seen_at < _PEER_SECONDS)
+        racing = now - self._peer_seen_at < _PEER_SECONDS
+        return AssumedSnapshot(list(every.values()), list(own.values()), racing, version)
 
     def settle(self, pod: Json, known: PodIndex) -> None:
         """Call with each Pod of the watch, before it is put into the index."""

@@ -202,17 +202,18 @@ class GpuCandidate:
         nodes = from_mask(problem.room > 0)
         # A sibling can close a domain from a node that this pod could not use.
         wider: Bits = -1 if problem.spreads or filtered.pod.anti_affinity else nodes
-        siblings, others, unseen = [], [], []
-        for is_held, group in ((False, contenders.waiting_for(self.choice.resource, wider)), (True, contenders.held)):
-            for one in group:
-                if is_sibling(self._scenario, filtered.pod, one.pod):
-                    siblings.append(one)
-                elif one.reach & nodes:
-                    others.append(one)
-                    unseen += [one] if is_held and contenders.standing.racing else []
-        if surely_has_a_seat(filtered, siblings, others + unseen):
+
+        def matters(one: QueuedPod) -> bool:
+            return bool(one.reach & nodes) or is_sibling(self._scenario, filtered.pod, one.pod)
+
+        held = list(filter(matters, contenders.held))
+        ahead = [*filter(matters, contenders.waiting_for(self.choice.resource, wider)), *held]
+        unseen = [
+            one for one in held if contenders.standing.racing and not is_sibling(self._scenario, filtered.pod, one.pod)
+        ]
+        if surely_has_a_seat(filtered, ahead + unseen):
             return Seat.FREE
-        return Seat.CONTESTED if may_have_a_seat(filtered, siblings, others) else Seat.NONE
+        return Seat.CONTESTED if may_have_a_seat(filtered, ahead) else Seat.NONE
 
 
 def _outlasts(filtered: FilterResults, siblings: int) -> bool:

@@ -1,5 +1,7 @@
 """The mutating webhook's decision on a Pod."""
 
+from contextlib import suppress
+
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
 from deskfit.admission.candidates import Seat
 from deskfit.admission.decision import Decision, decide, denial, one_line, warning_lines
@@ -10,21 +12,23 @@ from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, get_str, pointer
 from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import APPLIED_ANNOTATION
-from deskfit.model.pod_info import Owner, controller_of
+from deskfit.model.pod_info import controller_of
 from deskfit.model.waiting import Waiting, parse_waiting
 from deskfit.model.wording import listed
 from deskfit.model.workloads import profile_named_by
 from deskfit.profiles.schema import DesktopProfile
+from deskfit.solver.budget import TooMuchWork
 
 _HOLD_POINTER = pointer(("metadata", "annotations", HOLD_ANNOTATION))
 _LONGEST_NAME = 253
+_MOST_TRIES = 4
 
 
 def mutate(context: Context, assumed: AssumedPods, request: Json, *, now: float | None = None) -> Decision:
     """A Pod that cannot get its profile is refused in every mode: once running without it, it cannot be repaired.
 
     With `now`, in seconds, the Pod holds its seat until the watch shows it. If an impatient budget raises
-    OutOfBudget, nothing has been held.
+    OutOfBudget, call again with the same request.
     """
     creating = request.get("operation", "CREATE") == "CREATE"
     try:
@@ -55,12 +59,20 @@ def _admit(
         or not any(has_choices(context, one) for one in (profile, *context.profiles.values()))
     ):
         return _answer(context, pod, namespace, choose(context, pod, profile, namespace, ledger=assumed))
-    key, ledger = _hold_key(request, pod, namespace), assumed
-    chosen = choose(context, pod, profile, namespace, ledger=ledger, standing=ledger.against(key, now))
-    decision = _answer(context, pod, namespace, chosen)
-    if not decision.allowed or request.get("dryRun") or (holder := _holder(chosen, key)) is None:
-        return decision
-    ledger.add(AssumedPod(key, now, holder))
+    key = _hold_key(request, pod, namespace)
+    held = None
+    # A review on another thread may take a seat meanwhile. This one then holds its own, and looks again.
+    for _ in range(_MOST_TRIES):
+        seen = assumed.against(key, now)
+        chosen = choose(context, pod, profile, namespace, ledger=assumed, standing=seen)
+        decision = _answer(context, pod, namespace, chosen)
+        if not decision.allowed or request.get("dryRun") or (holder := _holder(chosen, key)) is None:
+            if held:
+                assumed.forget(key)
+            return decision
+        if chosen.injection.choice == held or assumed.add(AssumedPod(key, now, holder), seen):
+            break
+        held = chosen.injection.choice
     metadata = descend(pod, "metadata")
     if metadata.get("name") or descend(metadata, "annotations").get(HOLD_ANNOTATION) == key.name:
         return decision
@@ -77,14 +89,12 @@ def _hold_key(request: Json, pod: Json, namespace: str) -> AssumedKey:
 
 
 def _holder(chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
-    """None for a Pod that a quota is about to refuse."""
-    if chosen.prospect is None:
-        pod = chosen.injection.pod
-        return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace}})
-    if chosen.prospect.within_quota is Seat.NONE:
-        return None
-    filtered = chosen.prospect.filtered
-    return as_queued_pod(filtered.pod.on_node("", key.name, Owner("Pod", key.name)), filtered)
+    """Returns what is kept of a Pod while it holds a seat, or None if a quota is about to refuse it."""
+    with suppress(TooMuchWork):  # the Pod is sound, and the review that needs it can read it later
+        if chosen.prospect:
+            return None if chosen.prospect.within_quota is Seat.NONE else as_queued_pod(chosen.prospect.filtered)
+    pod = chosen.injection.pod
+    return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace}})
 
 
 def _answer(context: Context, pod: Json, namespace: str, chosen: Chosen) -> Decision:

@@ -3,29 +3,26 @@
 Most choices need only their number. Each is looked at closely only when seats are scarce, and then within limits.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 from deskfit.admission.assumed_pods import AssumedPod, AssumedPods, AssumedSnapshot, QueuedPod
-from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.autoscaler.node_templates import node_templates
 from deskfit.context import Context
-from deskfit.fleet.bits import Bits, from_mask, union
-from deskfit.model.fields import InvalidObject
+from deskfit.fleet.bits import Bits, union
 from deskfit.model.lazy import lazy
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
+from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.model.waiting import Waiting
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.record import read_record
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Blame
+from deskfit.scheduler.pending import MOST_PENDING, filter_pending, open_nodes, pending_pods
 from deskfit.scheduler.scenario import Scenario
-from deskfit.solver.budget import QUICK_STEPS, StepBudget
+from deskfit.solver.budget import TooMuchWork
 
-MOST_PENDING = 2048  # the newest are looked at, since the scheduler has yet to get to them
 _MOST_RECHECKS = 12
 _MOST_ENTRIES = 128  # labels, and the namespaces and values of anti-affinity terms
 _STEPS_PER_FILTERING = 20
@@ -36,16 +33,19 @@ def claim_templates(pod: PodShape) -> tuple[str, ...]:
     return tuple([claim.template for claim in pod.device_claims])
 
 
-def as_queued_pod(pod: PodInfo, filtered: FilterResults) -> QueuedPod:
-    shape, pod = filtered.pod, _slimmed(pod)
+def as_queued_pod(filtered: FilterResults) -> QueuedPod:
+    shape = filtered.pod
+    pod = _slimmed(shape.on_node("", "", Owner("Pod", "")))
     if shape.gated or shape.scheduler != DEFAULT_SCHEDULER:
         return QueuedPod(pod, 0)  # nothing says that it will ever be placed
     if shape.device_claims:
         reach = filtered.feasible
     else:
         reach = filtered.eligible & ~filtered.rejected(Blame.PORTS, Blame.OTHER_PODS)
-    templates = node_templates(filtered) if filtered.scenario.fleet.pools else ()
-    pools = frozenset((node.pool.kind, node.pool.name) for node in templates if node.room)
+    try:
+        pools = frozenset((node.pool.kind, node.pool.name) for node in node_templates(filtered) if node.room)
+    except TooMuchWork:  # the pod is sound, and only the budget is short: it may then take any pool's node
+        pools = frozenset(filtered.scenario.fleet.pools)
     return QueuedPod(pod, reach, pools, claim_templates(shape))
 
 
@@ -66,21 +66,18 @@ class SchedulingQueue:
 
     def __init__(self, context: Context, scenario: Scenario, ledger: AssumedPods, standing: AssumedSnapshot) -> None:
         self._context, self._scenario, self._ledger, self.standing = context, scenario, ledger, standing
-        self._rechecked: dict[tuple[str, Owner, str, tuple[str, ...]], QueuedPod | None] = {}
+        self._rechecked: dict[Hashable, QueuedPod | None] = {}
         self._allowed: dict[str, Bits] = {}
 
     @property
     def at_most(self) -> int:
         """No more than this many can take a seat, the other replica's among them."""
-        holds, _, racing = self.standing
+        holds, _, racing, _ = self.standing
         return len(holds) * (2 if racing else 1) + len(self._context.fleet.pods.unbound)
 
     @lazy
     def pending(self) -> list[PodInfo]:
-        """Oldest first."""
-        pods, gone = self._context.fleet.pods, set(self._scenario.without)
-        newest = pods.each(slot for slot in islice(reversed(pods.unbound), MOST_PENDING) if slot not in gone)
-        return [pod for pod in newest if not pod.terminating][::-1]
+        return pending_pods(self._context.fleet, self._scenario.without, MOST_PENDING)
 
     @lazy
     def held(self) -> list[QueuedPod]:
@@ -135,8 +132,8 @@ class SchedulingQueue:
         except KeyError:
             if not self._can_afford(waiting):
                 return None
-        filtered = self._filter(waiting)
-        contender = known[waiting] = as_queued_pod(*filtered) if filtered else None
+        filtered = filter_pending(self._context, replace(self._scenario, without=()), waiting)
+        contender = known[waiting] = as_queued_pod(filtered) if filtered else None
         return contender
 
     def _again(self, pod: PodInfo, waiting: Waiting) -> QueuedPod | None:
@@ -144,42 +141,21 @@ class SchedulingQueue:
 
         That includes the seat of the new Pod's predecessor: it goes to the pod that has waited longest.
         """
-        siblings = (pod.namespace, pod.owner, pod.applied, pod.claims)
-        if siblings not in self._rechecked:
+        if (siblings := pod.signature) not in self._rechecked:
             unreadable = self._ledger.contenders.get(waiting, True) is None
             if unreadable or len(self._rechecked) >= _MOST_RECHECKS or not self._can_afford(waiting):
                 return None
-            if (found := self._filter(waiting, self._scenario.without)) is None:
+            if (found := filter_pending(self._context, self._scenario, waiting)) is None:
                 self._ledger.contenders[waiting] = None
-            self._rechecked[siblings] = as_queued_pod(*found)._replace(reach=_open_nodes(found[1])) if found else None
+            # Where the scheduler has said no and deskfit cannot tell, the scheduler is right.
+            reach = open_nodes(found) if found and not (found.unknown() or found.volumes.unmodelled) else 0
+            self._rechecked[siblings] = as_queued_pod(found)._replace(reach=reach) if found else None
         return self._rechecked[siblings]
 
     def _can_afford(self, waiting: Waiting) -> bool:
         self._context.budget.begin()
         return self._context.budget.spend(_STEPS_PER_FILTERING + len(waiting.encoded) // _BYTES_PER_STEP)
 
-    def _filter(self, waiting: Waiting, without: Collection[int] = ()) -> tuple[PodInfo, FilterResults] | None:
-        """On a small budget of its own: a pod whose rules take more holds no seat, and costs others nothing more."""
-        scenario = replace(self._scenario, without=without, budget=StepBudget(QUICK_STEPS))
-        try:
-            if (manifest := waiting.manifest) and (pod := parse_pod_info(manifest)):
-                shape = scheduler_sees(self._context, manifest, pod.namespace)
-                # Without its own `waiting`, or the pod's record could never be freed.
-                return pod._replace(waiting=None), FilterResults(scenario, shape)
-        except InvalidObject:
-            pass
-        return None
-
 
 def _competes(pod: PodInfo, resource: str) -> bool:
     return PROFILE_LABEL in pod.labels or resource in pod.requests
-
-
-def _open_nodes(filtered: FilterResults) -> Bits:
-    """Where the scheduler has said no and deskfit cannot tell, the scheduler is right."""
-    shape, volumes = filtered.pod, filtered.volumes
-    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or filtered.unknown() or not filtered.limit:
-        return 0
-    if volumes.blocked or volumes.unmodelled:
-        return 0
-    return from_mask(filtered.problems()[0].open_rows())

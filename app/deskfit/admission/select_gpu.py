@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.admission.assumed_pods import AssumedPods, AssumedSnapshot
+from deskfit.admission.assumed_pods import NOTHING_ASSUMED, AssumedPods, AssumedSnapshot
 from deskfit.admission.candidates import GpuCandidate, NewPod, Seat
 from deskfit.admission.queue import SchedulingQueue
 from deskfit.apiserver.preparation import Prepared
@@ -26,7 +26,6 @@ from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.problem import UNLIMITED
 
-_NO_HOLDS = AssumedSnapshot()
 _MOST_OWN = 256
 _MOST_DETAILS = 8
 
@@ -50,7 +49,7 @@ def choose(
     namespace: str,
     *,
     ledger: AssumedPods | None = None,
-    standing: AssumedSnapshot = _NO_HOLDS,
+    standing: AssumedSnapshot = NOTHING_ASSUMED,
     without: Collection[int] = (),
     always: bool = False,
 ) -> Chosen:

@@ -5,24 +5,26 @@ the pod's way.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import numpy as np
 
 from deskfit.admission.assumed_pods import QueuedPod
 from deskfit.admission.queue import claim_templates
-from deskfit.fleet.bits import Bits, Column, Mask, union
-from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.bits import Bits, Column, Mask, from_mask, union
+from deskfit.fleet.nodes import NodeIndex
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import PodShape
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import PASSES
+from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 from deskfit.scheduler.plugins.node_resources_fit import demands
 from deskfit.scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.choices import fitting
-from deskfit.solver.problem import UNLIMITED, Problem, totals
+from deskfit.solver.joint_problem import JointProblem, Link, Option, PodClass, PodGroup
+from deskfit.solver.problem import UNLIMITED, totals
+from deskfit.solver.simulation import Simulation
 
 # Claimed devices are not among a node's resources. Each pod with a claim is taken to use one seat's worth of them.
 _CLAIMED = "claimed devices"
@@ -30,6 +32,7 @@ _CLAIMED = "claimed devices"
 _ATTACHED = "attached volumes"
 _STEPS_PER_PLACING = 12
 _RULES_PER_STEP = 4
+_Needs = tuple[tuple[str, int], ...]
 
 
 def repelling_keys(at: Scenario, pod: PodShape, other: PodInfo) -> set[str]:
@@ -53,152 +56,109 @@ def is_sibling(at: Scenario, pod: PodShape, other: PodInfo) -> bool:
     return is_counted(pod, other) or bool(repelling_keys(at, pod, other))
 
 
-def surely_has_a_seat(filtered: FilterResults, siblings: Sequence[QueuedPod], others: Sequence[QueuedPod]) -> bool:
-    """Whether it would take more pods to close all of its nodes than there are. False if the budget runs out."""
-    fleet, pod = filtered.scenario.fleet, filtered.pod
-    nodes, alike = _Nodes(filtered), _alike(others, _needs_at_worst)
-    if not _can_afford(filtered, len(siblings) + len(alike)):
+def may_have_a_seat(filtered: FilterResults, ahead: Sequence[QueuedPod]) -> bool:
+    """Tells whether a seat is left if the pods ahead keep out of the way. True if the budget runs out."""
+    trial = _Trial(filtered, ahead, at_worst=False)
+    if not trial.can_afford():
+        return True
+    # Those with the fewest nodes go first: in another order, some would get none and so take nothing.
+    for group in sorted(trial.groups, key=lambda one: (not one.has_rules, one.options[0].pod_class.nodes.bit_count())):
+        trial.run.fill(group, -trial.harm(group))
+    return bool(trial.usable().any())
+
+
+def surely_has_a_seat(filtered: FilterResults, ahead: Sequence[QueuedPod]) -> bool:
+    """Tells whether it would take more pods to close all of its nodes than there are. False if the budget runs out."""
+    trial, nodes = _Trial(filtered, ahead, at_worst=True), filtered.scenario.fleet.nodes
+    if not trial.can_afford():
         return False
-    repelling: list[tuple[QueuedPod, set[str]]] = []
-    for sibling in siblings:
-        if keys := repelling_keys(filtered.scenario, pod, sibling.pod):
-            repelling.append((sibling, keys))
-        else:
-            nodes.place_sibling(sibling, in_the_way=True)
-    usable = nodes.usable()
+    for group in trial.groups:
+        if group.has_rules and not group.repels:  # a spread counts them
+            trial.run.fill(group, trial.harm(group))
+    usable, free = trial.usable(), trial.run.free
     # On each node: the pods that it takes to leave no room, and those that can come.
-    enough, coming = np.full(len(usable), UNLIMITED), np.zeros(len(usable), np.int64)
-    reaches = []
-    for (needs, reach), number in alike.items():
-        room = nodes.room(dict(needs)) * (fleet.nodes.mask(reach) & usable)
-        np.minimum(enough, nodes.enough_to_fill(dict(needs)), out=enough, where=room > 0)
-        coming += np.minimum(room, number)
-        reaches.append((room, number))
+    enough, coming, rooms = np.full(len(usable), UNLIMITED), np.zeros(len(usable), np.int64), []
+    for group in (group for group in trial.groups if not group.has_rules):
+        needs = group.options[0].pod_class.requests
+        room = fitting(free, needs) * (nodes.mask(group.options[0].pod_class.nodes) & usable)
+        for name in needs.keys() & trial.needs.keys():
+            np.minimum(enough, (free[name] - trial.needs[name]) // needs[name] + 1, out=enough, where=room > 0)
+        coming += np.minimum(room, group.count)
+        rooms.append((room, group.count))
     cost = np.where(coming >= enough, enough, UNLIMITED) * usable
-    at_hand = sum(min(number, int(np.minimum(room, cost).sum())) for room, number in reaches)
-    return _cost_beside_siblings(fleet, cost, repelling) > at_hand
+    at_hand = sum(min(number, int(np.minimum(room, cost).sum())) for room, number in rooms)
+    return _cost_beside_siblings(nodes, cost, [group for group in trial.groups if group.repels]) > at_hand
 
 
-def _cost_beside_siblings(fleet: Fleet, cost: Column, repelling: list[tuple[QueuedPod, set[str]]]) -> int:
-    """What is left of the nodes' cost once each sibling has closed the dearest domain that it can."""
+def _cost_beside_siblings(nodes: NodeIndex, cost: Column, repelling: list[PodGroup]) -> int:
+    """Returns what is left of the nodes' cost once each sibling has closed the dearest domain that it can."""
     if not repelling:
         return int(cost.sum())
-    wide = {key for _, keys in repelling for key in keys if not fleet.nodes.is_per_node(key)}
+    wide = {link.key for group in repelling for link in group.repels if not nodes.is_per_node(link.key)}
     if len(wide) > 1:
         return 0
-    codes = fleet.nodes.domains(wide.pop()).codes if wide else np.full(len(cost), -1)
+    codes = nodes.domains(wide.pop()).codes if wide else np.full(len(cost), -1)
     codes = np.where(codes < 0, np.arange(len(codes)) + codes.max() + 1, codes)  # such a node is a domain by itself
     by_domain = totals(codes, cost)
-    reached = np.unique(codes[fleet.nodes.mask(union(sibling.reach for sibling, _ in repelling))])
-    return int(by_domain.sum() - np.sort(by_domain[reached])[-len(repelling) :].sum())
+    reached = np.unique(codes[nodes.mask(union(group.options[0].pod_class.nodes for group in repelling))])
+    return int(by_domain.sum() - np.sort(by_domain[reached])[-sum(group.count for group in repelling) :].sum())
 
 
-def may_have_a_seat(filtered: FilterResults, siblings: Sequence[QueuedPod], others: Sequence[QueuedPod]) -> bool:
-    """Whether one is left if the contenders keep out of its way. True if the budget runs out."""
-    # A claim from another template need not get the devices that this pod wants.
-    own_claims = claim_templates(filtered.pod)
-    nodes = _Nodes(filtered)
-    alike = _alike(others, lambda other: _needs(other.pod.requests, other.device_claims == own_claims != ()))
-    if not _can_afford(filtered, len(siblings) + len(alike)):
-        return True
-    for sibling in siblings:
-        nodes.place_sibling(sibling, in_the_way=False)
-    # Those with the fewest nodes go first: in another order, some would get none and so take nothing.
-    for (needs, reach), number in sorted(alike.items(), key=lambda item: item[0][1].bit_count()):
-        nodes.place_elsewhere(dict(needs), reach, number)
-    return bool(nodes.usable().any())
+class _Trial:
+    """Sets up a simulation of the pods ahead of a new one. Its siblings are taken to have its own HA rules."""
 
-
-def _alike(
-    contenders: Sequence[QueuedPod], needs: Callable[[QueuedPod], dict[str, int]]
-) -> Counter[tuple[tuple[tuple[str, int], ...], Bits]]:
-    """Counted by what they need and where they can go."""
-    return Counter((tuple(needs(one).items()), one.reach) for one in contenders)
-
-
-def _can_afford(filtered: FilterResults, placings: int) -> bool:
-    filtered.scenario.budget.begin()
-    return filtered.scenario.budget.spend(placings * _STEPS_PER_PLACING)
-
-
-class _Nodes:
-    """What is left for one pod on each node, as contenders are placed."""
-
-    def __init__(self, filtered: FilterResults) -> None:
-        self._scenario, self._pod, self._problem = filtered.scenario, filtered.pod, filtered.problems()[0]
-        self._nodes = filtered.scenario.fleet.nodes
-        self._needs = _needs(self._pod.requests, bool(self._pod.device_claims))
-        self._wanted: Mask = self._problem.room > 0
-        self._closed: Mask = np.zeros(self._nodes.size, np.bool_)
-        self._counted: Column = np.zeros(self._nodes.size, np.int64)
-        self._free = {_CLAIMED: np.where(self._wanted & (_CLAIMED in self._needs), self._problem.room, UNLIMITED)}
-        self._free[_ATTACHED] = np.full(self._nodes.size, UNLIMITED)
+    def __init__(self, filtered: FilterResults, ahead: Sequence[QueuedPod], *, at_worst: bool) -> None:
+        self._filtered, self._at_worst = filtered, at_worst
+        at, pod, problem = filtered.scenario, filtered.pod, filtered.problems()[0]
+        self._spreads = tuple((Link(rule.key, index), rule) for index, rule in enumerate(problem.spreads))
+        self.needs = demands(pod.requests)
+        wanted, free = problem.room > 0, {}
+        if pod.device_claims:
+            self.needs[_CLAIMED], free[_CLAIMED] = 1, np.where(wanted, problem.room, UNLIMITED)
         if supply := filtered.results.get(NodeVolumeLimits, PASSES).supply:
-            self._needs[_ATTACHED] = 1
-            self._free[_ATTACHED][self._wanted] = np.maximum(supply.free // supply.most, 1)[self._wanted]
+            self.needs[_ATTACHED] = 1
+            free[_ATTACHED] = np.where(wanted, np.maximum(supply.free // supply.most, 1), UNLIMITED)
+        self.groups = [self._group(*kind, count) for kind, count in Counter(map(self._kind, ahead)).items()]
+        keys = frozenset(link.key for group in self.groups for link in group.repels)
+        self._own = self._group(tuple(self.needs.items()), from_mask(wanted), keys, True, 1)
+        for group in (self._own, *self.groups):
+            for name in group.options[0].pod_class.requests.keys() - free.keys():
+                free[name] = at.fleet.nodes.allocatable.get(name, 0) - at.used(name)
+        self.run = Simulation(JointProblem(at.fleet.nodes, free, {}, {}, [*self.groups, self._own]))
+
+    def _kind(self, other: QueuedPod) -> tuple[_Needs, Bits, frozenset[str], bool]:
+        """Returns what a pod ahead needs, where it can go, the keys over which it repels, and whether it is counted."""
+        at, pod, needs = self._filtered.scenario, self._filtered.pod, demands(other.pod.requests)
+        # A claim from another template need not get the devices that this pod wants.
+        if _CLAIMED in self.needs and other.device_claims and not self._has_its_devices(other.pod):
+            needs |= {_CLAIMED: 1} if self._at_worst or other.device_claims == claim_templates(pod) else {}
+        if _ATTACHED in self.needs and other.pod.claims and self._at_worst:
+            needs[_ATTACHED] = 1
+        keys = repelling_keys(at, pod, other.pod) if other.pod.namespace == pod.namespace else ()
+        return tuple(needs.items()), other.reach, frozenset(keys), is_counted(pod, other.pod)
+
+    def _has_its_devices(self, pod: PodInfo) -> bool:
+        """The scheduler allocates a pod's claims a moment before it binds the pod. Those devices count as taken."""
+        state = self._filtered.state(DynamicResources)
+        return bool(state and state.view.claims_of(pod.namespace, pod.name))
+
+    def _group(self, needs: _Needs, reach: Bits, keys: frozenset[str], is_counted: bool, count: int) -> PodGroup:
+        apart, spreads = frozenset(Link(key, "apart") for key in keys), self._spreads if is_counted else ()
+        option = Option(PodClass(reach, reach, dict(needs), dict(needs)), spreads=spreads)
+        return PodGroup(count, (option,), repels=apart, selected_by=apart.union(link for link, _ in spreads))
+
+    def can_afford(self) -> bool:
+        budget = self._filtered.scenario.budget
+        budget.begin()
+        return budget.spend(_STEPS_PER_PLACING * sum(group.count if group.has_rules else 1 for group in self.groups))
 
     def usable(self) -> Mask:
-        usable: Mask = self._wanted & (self.room(self._needs) > 0) & self._open()
-        return usable
+        return self.run.feasible(self._own, self._own.options[0])
 
-    def room(self, needs: dict[str, int]) -> Column:
-        for name in needs.keys() - self._free.keys():
-            self._free[name] = self._nodes.allocatable.get(name, 0) - self._scenario.used(name)
-        return fitting(self._free, needs)
-
-    def enough_to_fill(self, needs: dict[str, int]) -> Column:
-        """How many pods with these needs leave this one no room."""
-        shared = needs.keys() & self._needs.keys()  # a pod slot, at least
-        each = [(self._free[name] - self._needs[name]) // needs[name] + 1 for name in shared]
-        enough: Column = np.maximum(reduce(np.minimum, each), 1)
-        return enough
-
-    def place_elsewhere(self, needs: dict[str, int], reach: Bits, number: int) -> None:
-        """On the nodes that this pod cannot use, and then on as few of the others as possible."""
-        room, usable = self.room(needs) * self._nodes.mask(reach), self.usable()
-        rows = np.concatenate([np.flatnonzero(room * ~usable), np.flatnonzero(room * usable)])
-        before = np.cumsum(room[rows]) - room[rows]
-        self._take(needs, rows, np.clip(number - before, 0, room[rows]))
-
-    def place_sibling(self, sibling: QueuedPod, *, in_the_way: bool) -> None:
-        needs = _needs_at_worst(sibling) if in_the_way else _needs(sibling.pod.requests, bool(sibling.device_claims))
-        keys = repelling_keys(self._scenario, self._pod, sibling.pod)
-        is_open = self._open()
-        possible = (self.room(needs) > 0) & self._nodes.mask(sibling.reach) & is_open
-        harmful = self._around(self._wanted & is_open, keys)
-        preferred = possible & (harmful if in_the_way else ~harmful)
-        rows = np.flatnonzero(preferred if preferred.any() else possible)[:1]
-        self._take(needs, rows, 1)
-        self._counted[rows] += is_counted(self._pod, sibling.pod)
-        if keys:
-            there = np.zeros(self._nodes.size, np.bool_)
-            there[rows] = True
-            self._closed |= self._around(there, keys)
-
-    def _take(self, needs: dict[str, int], rows: Column, pods: Column | int) -> None:
-        for name, amount in needs.items():
-            self._free[name][rows] -= pods * amount
-
-    def _open(self) -> Mask:
-        """The nodes that the siblings' places leave open, whatever their room."""
-        if not self._problem.spreads:
-            return ~self._closed
-        spreads_alone = Problem(np.full(self._nodes.size, UNLIMITED), spreads=self._problem.spreads)
-        return spreads_alone.open_rows(self._counted) & ~self._closed
-
-    def _around(self, nodes: Mask, keys: set[str]) -> Mask:
-        """These nodes, and those that share a domain with one."""
-        found = nodes.copy()
-        for key in keys:
-            codes = self._nodes.domains(key).codes
-            found |= (codes >= 0) & np.isin(codes, codes[nodes])
-        return found
-
-
-def _needs(requests: dict[str, int], takes_devices: bool) -> dict[str, int]:
-    return demands(requests) | ({_CLAIMED: 1} if takes_devices else {})
-
-
-def _needs_at_worst(contender: QueuedPod) -> dict[str, int]:
-    needs = _needs(contender.pod.requests, bool(contender.device_claims))
-    return needs | {_ATTACHED: 1} if contender.pod.claims else needs
+    def harm(self, group: PodGroup) -> Column:
+        """Returns 1 for the nodes on which a pod of this group is in the new pod's way, and 0 for the others."""
+        usable = harmful = self.usable()
+        for link in group.repels:
+            codes = self._filtered.scenario.fleet.nodes.domains(link.key).codes
+            harmful = harmful | ((codes >= 0) & np.isin(codes, codes[usable]))
+        return harmful.astype(np.int64)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deskfit.checks.context import CheckContext, Written
-from deskfit.checks.diagnoses import count_path
+from deskfit.checks.context import CheckContext, Written, count_path
 from deskfit.fleet.bits import from_mask
 from deskfit.model.affinity import PodTerm, SpreadConstraint
 from deskfit.model.findings import Finding, Fix, RuleId, Severity

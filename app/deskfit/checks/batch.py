@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -114,11 +113,6 @@ class AffinityTargets:
                 found[index] = self._beside(judgement, follower, target)
         return found
 
-    @cached_property
-    def _scratch(self) -> Context:
-        """Its fleet is a copy, in which a target's pods stand for one judgement at a time."""
-        return self._context.on(self._context.fleet.copy())
-
     def _fit(self, index: int) -> ReplicaFit | None:
         if index not in self._fits:
             result = evaluate(self._context.with_new_budget(), self._judged[index][0], rollout=False)
@@ -135,12 +129,12 @@ class AffinityTargets:
         return None
 
     def _beside(self, judgement: Judgement, follower: ReplicaFit, target: ReplicaFit) -> Judgement:
-        landings = _landings(target)
-        workload = follower.resolved.workload
-        results = [self._judge(workload, target, placed) for placed in islice(landings, _MOST_TARGET_NODES)]
-        if not results:
+        landings = list(islice(_landings(target), _MOST_TARGET_NODES + 1))
+        if not landings:
             return judgement
-        worst, complete = min(results, key=lambda result: result.placed), next(landings, None) is None
+        complete, workload = len(landings) <= _MOST_TARGET_NODES, follower.resolved.workload
+        results = [self._judge(workload, target, placed) for placed in (landings if complete else landings[:1])]
+        worst = min(results, key=lambda result: result.placed)
         most = max(result.placed.at_most for result in results)
         if not complete or target.wanted > 1:
             most = max(most, follower.most_in(replace(follower.scenario, targets_arrive=True)))
@@ -154,17 +148,13 @@ class AffinityTargets:
         return replace(worst, placed=placed)
 
     def _judge(self, follower: Workload, target: ReplicaFit, placed: Column) -> Judgement:
-        fleet, workload = self._scratch.fleet, target.resolved.workload
+        fleet, workload = self._context.fleet, target.resolved.workload
         owner = Owner(workload.kind, workload.name)
         homes = filter(None, (fleet.nodes.records[slot] for slot in np.flatnonzero(placed).tolist()))
         # No real pod's name has a space.
         pods = [target.pod.on_node(home.name, f"{owner.name} on {home.name}", owner) for home in homes]
-        for pod in pods:
-            fleet.pods.put(pod)
-        judgement = judge(self._scratch.with_new_budget(), follower.manifest, follower.namespace)
-        for pod in pods:
-            fleet.pods.remove(pod.namespace, pod.name)
-        return judgement
+        beside = self._context.on(target.scenario.assume(pods=pods).fleet)
+        return judge(beside.with_new_budget(), follower.manifest, follower.namespace)
 
 
 def _landings(target: ReplicaFit) -> Iterator[Column]:

@@ -71,3 +71,7 @@ class CheckContext:
         yield from self.pod_terms("podAntiAffinity")
         for index, spread in enumerate(self.resolved.written.spreads):
             yield Written(spread, self.at("topologySpreadConstraints", index), spread.hard)
+
+
+def count_path(check: CheckContext) -> Path:
+    return check.resolved.workload.replicas_path or check.at()

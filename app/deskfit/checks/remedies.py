@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from deskfit.checks.causes import selectors_against_profile
 from deskfit.checks.context import CheckContext
-from deskfit.checks.diagnoses import selectors_against_profile
 from deskfit.model.affinity import SpreadConstraint
 from deskfit.model.fields import dotted
 from deskfit.model.findings import Fix, RuleId

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from deskfit.checks.causes import census, limiting_cause
-from deskfit.checks.context import CheckContext
-from deskfit.checks.diagnoses import Cause, count_path, unavailable
+from deskfit.checks.causes import Cause, census, limiting_cause
+from deskfit.checks.context import CheckContext, count_path
 from deskfit.checks.remedies import remedies
 from deskfit.model.findings import Bounds, Finding, Fix, Rollout, RuleId, Severity, Verdict
 from deskfit.model.patches import set_at
@@ -13,6 +12,7 @@ from deskfit.model.pod_info import PodInfo
 from deskfit.model.policies import quota_resource
 from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed
+from deskfit.scheduler.framework import UNAVAILABLE
 from deskfit.scheduler.plugins.volume_binding import VolumeBinding
 from deskfit.workloads.own_pods import Transition
 from deskfit.workloads.replica_fit import ReplicaFit
@@ -111,7 +111,7 @@ def _unavailable(check: CheckContext, fit: ReplicaFit) -> Cause | None:
         return None
     present = replace(recovered, lost=vanished)
     if not vanished or rest.most_in(present) == rest.wanted:
-        return unavailable(check, fit.now, fit.problem)
+        return Cause(RuleId.NODE_UNAVAILABLE, count_path(check), [UNAVAILABLE], [])
     if rest.most_in(replace(present, others_leave=True)) == rest.wanted:
         return None
     gone = counted((vanished & fit.best.feasible).bit_count(), "node")
@@ -133,7 +133,7 @@ def _depends(check: CheckContext, fit: ReplicaFit) -> Cause:
         return Cause(RuleId.VOLUME_CONFLICT, count_path(check), [detail], ["ask for smaller volumes, or add storage"])
     for plugin in fit.now.plugins:
         if fit.now.results[type(plugin)].sure_capacity is not None:
-            return Cause(RuleId.ORDER_DEPENDENT, check.at(*plugin.field), *plugin.doubt(fit.now))
+            return Cause(RuleId.ORDER_DEPENDENT, check.at(*plugin.field), *plugin.doubt(fit.now)[:2])
     if fit.on_nodes.at_least == fit.wanted and fit.volumes.unsettled:
         detail = f"claim {listed(fit.volumes.unsettled)} will be bound near the first pod, and the rest must follow"
     elif fit.problem.self_affinity:

@@ -101,8 +101,10 @@ def _print_changes(rendering: Rendering) -> None:
 
 
 def _changes(old: object, new: object, indent: str = "") -> Iterator[str]:
-    """The added lines, under the keys that lead to them. Injection removes nothing, and only appends to lists."""
+    """Yields the changed lines, under the keys that lead to them. Injection only appends to lists."""
     if isinstance(old, dict) and isinstance(new, dict):
+        for key in (key for key in old if key not in new):
+            yield from _marked("-", {key: old[key]}, indent)
         for key, value in new.items():
             if old.get(key) == value:
                 continue

@@ -11,11 +11,12 @@ from deskfit.fleet.nodes import NodeIndex, PredictCapacity
 from deskfit.fleet.pod_groups import CHECKS_PER_STEP, Charge, free_of_charge
 from deskfit.fleet.pods import PodIndex
 from deskfit.model import kinds
+from deskfit.model.device_claims import get_claim_references, made_claims
 from deskfit.model.fields import InvalidObject, Json, Labels, identity
 from deskfit.model.kinds import KINDS, NODE, NODE_POOL, POD, POOLS, AnyKind, Kind, Record, kind_of
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.nodes import parse_node
-from deskfit.model.pod_info import parse_pod_info
+from deskfit.model.pod_info import PodInfo, parse_pod_info
 from deskfit.model.pools import Pool, parse_karpenter_pool
 from deskfit.model.selectors import MergedSelector, Selector
 
@@ -177,7 +178,7 @@ class Fleet:
         kind = stored_kind(obj)
         if kind is POD:
             if pod := parse_pod_info(obj):
-                self.pods.put(pod)
+                self.pods.put(self._with_unseen_devices(pod, obj))
             else:
                 self.pods.remove(*identity(obj))
         elif kind is NODE:
@@ -185,7 +186,22 @@ class Fleet:
         elif kind is NODE_POOL:
             self.put_pool(parse_karpenter_pool(obj))
         elif kind and kind.parse:
-            self.put_record(kind, *identity(obj), kind.parse(obj))
+            self.put_record(kind, *identity(obj), record := kind.parse(obj))
+            allocated = kind is kinds.RESOURCE_CLAIM and record.allocated
+            if allocated and (pod := self.pods.get(record.namespace, record.owner)) and pod.node:
+                self.pods.put(pod._replace(unallocated=()))
+
+    def _with_unseen_devices(self, pod: PodInfo, obj: Json) -> PodInfo:
+        """Lets a bound pod hold devices until the watch on claims, which may be behind, shows their allocation."""
+        if not pod.node or kinds.RESOURCE_CLAIM not in self.sync_status.states or "resourceClaims" not in obj["spec"]:
+            return pod
+        claims = self.store(kinds.RESOURCE_CLAIM, pod.namespace)
+        made = [one.claim for one in made_claims(obj) if one.claim]
+        if kinds.RESOURCE_CLAIM.name not in self.listed or all(
+            name in claims and claims[name].allocated for name in made
+        ):
+            return pod
+        return pod._replace(unallocated=get_claim_references(obj["spec"], ("spec",)))
 
     def put_record(self, kind: Kind[Record], namespace: str, name: str, record: Record) -> None:
         store = self._stores[kind].setdefault(namespace if kind.namespaced else "", {})

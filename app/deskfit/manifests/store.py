@@ -1,32 +1,31 @@
 """The manifests of a cluster's workloads and pods. A fleet keeps too little of them to place their pods anew."""
 
+from collections.abc import Hashable
+
 import orjson
 
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json, identity
-from deskfit.model.names import REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH
-from deskfit.model.pod_info import Owner
 from deskfit.model.workloads import is_workload
 
 Key = tuple[str, str, str]  # kind, namespace and name
-_Revision = tuple[str, Owner, str | None]
 
 
 class ManifestStore:
-    """Keeps manifests as JSON text. Running pods are many, so by default one stands for its workload's revision."""
+    """Keeps manifests as JSON text. Running pods are many, so by default one stands for all that are like it."""
 
     def __init__(self, fleet: Fleet, *, every_pod: bool = False) -> None:
         self._fleet, self._every_pod = fleet, every_pod
         self._kept: dict[Key, bytes] = {}
-        self._samples: dict[_Revision, Key] = {}
+        self._samples: dict[Hashable, Key] = {}
 
     def keep(self, obj: Json) -> None:
         """Stores the manifest of a workload or a pod. The fleet must have been given the object already."""
         if not is_workload(obj):
             return
         key = key_of(obj)
-        revision = self._running_revision(key)
-        if revision is None or self._samples.setdefault(revision, key) == key or self._every_pod:
+        likeness = self._likeness(key)
+        if likeness is None or self._samples.setdefault(likeness, key) == key or self._every_pod:
             # A copy, since orjson leaves spare room behind what it wrote.
             self._kept[key] = bytes(memoryview(orjson.dumps(obj)))
 
@@ -34,23 +33,22 @@ class ManifestStore:
         return orjson.loads(self._kept[key]) if key in self._kept else None
 
     def get_or_sibling(self, key: Key) -> Json | None:
-        revision = self._running_revision(key)
-        return self.get(self._samples.get(revision, key) if revision and key not in self._kept else key)
+        likeness = self._likeness(key)
+        return self.get(self._samples.get(likeness, key) if likeness and key not in self._kept else key)
 
     def of_kinds(self, kinds: tuple[str, ...]) -> list[Json]:
         return [orjson.loads(kept) for (kind, _, _), kept in self._kept.items() if kind in kinds]
 
     def is_running_pod(self, key: Key) -> bool:
-        return self._running_revision(key) is not None
+        return self._likeness(key) is not None
 
-    def _running_revision(self, key: Key) -> _Revision | None:
+    def _likeness(self, key: Key) -> Hashable:
+        """Returns what a running pod shares with those that can stand in for it, and None for any other object."""
         kind, namespace, name = key
-        slot = self._fleet.pods.slot_of.get(namespace, {}).get(name) if kind == "Pod" else None
-        pod = None if slot is None else self._fleet.pods.records[slot]
+        pod = self._fleet.pods.get(namespace, name) if kind == "Pod" else None
         if pod is None or not pod.node:
             return None
-        labels = pod.labels
-        return namespace, pod.owner, labels.get(TEMPLATE_HASH) or labels.get(REVISION_HASH) or labels.get(ROLLOUT_HASH)
+        return pod.owner, None if pod.owner.is_per_node else hash(pod.signature)  # such a pod is never placed anew
 
 
 def key_of(obj: Json) -> Key:

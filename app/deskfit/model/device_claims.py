@@ -197,3 +197,13 @@ def _alternative(name: str, raw: Json, at: Path) -> Alternative:
 def _limit(parent: Json, key: str, at: Path, most: int) -> None:
     if (found := len(get_list(parent, key, at))) > most:
         raise InvalidObject((*at, key), f"has {found} items; Kubernetes allows {most}")
+
+
+def made_claims(pod: Json) -> list[ClaimReference]:
+    """Returns a Pod's claim references, with the claim that was made from each template where there is one."""
+    statuses = each_map(get_map(pod, "status", ()), "resourceClaimStatuses", ("status",))
+    made = {get_str(status, "name", at): get_str(status, "resourceClaimName", at) for status, at in statuses}
+    return [
+        ClaimReference(one.name, "", made[one.name]) if made.get(one.name) else one
+        for one in get_claim_references(get_map(pod, "spec", ()), ("spec",))
+    ]

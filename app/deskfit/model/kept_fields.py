@@ -66,10 +66,11 @@ PINNED_POD_SPEC = keep(
         ephemeral=keep(volumeClaimTemplate=CLAIM),
     ),
 )
-POD_SPEC = PINNED_POD_SPEC | keep(
+POD_RULES = keep(
     "activeDeadlineSeconds affinity nodeSelector preemptionPolicy runtimeClassName schedulerName schedulingGates "
     "schedulingGroup tolerations topologySpreadConstraints workloadRef"
 )
+POD_SPEC = PINNED_POD_SPEC | POD_RULES
 POD_STATUS = keep("phase nominatedNodeName resourceClaimStatuses")
 POD = keep(metadata=OWNED, spec=POD_SPEC, status=POD_STATUS)
 # An unbound pod also keeps its creation time and the scheduler's last condition.

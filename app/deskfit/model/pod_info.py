@@ -1,7 +1,7 @@
 """A pod that exists, trimmed to what its neighbours need. Replicas share their equal parts, to save memory."""
 
 import sys
-from collections.abc import Sized
+from collections.abc import Hashable, Sized
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar, cast
@@ -21,13 +21,15 @@ from deskfit.model.fields import (
     get_str,
     identity,
 )
+from deskfit.model.kept_fields import POD_RULES
 from deskfit.model.names import APPLIED_ANNOTATION, REQUIRED, ROLLOUT_HASH, TEMPLATE_HASH
 from deskfit.model.resources import Port, usage
 from deskfit.model.storage import claim_names
-from deskfit.model.waiting import Waiting, parse_waiting
+from deskfit.model.waiting import Waiting, encoded, parse_waiting, placed_volumes
 
 _Value = TypeVar("_Value")
 _ANTI_AFFINITY = ("spec", "affinity", "podAntiAffinity")
+_RULE_FIELDS = (*POD_RULES, "priorityClassName", "resourceClaims")
 _MOST_SHARED_ITEMS = 24
 _LONGEST_SHARED_TEXT = 1024
 
@@ -60,6 +62,14 @@ class PodInfo(NamedTuple):
     applied: str  # the annotation that injection left, if any
     waiting: Waiting | None = None  # for an unbound pod
     unallocated: tuple[ClaimReference, ...] = ()  # the device claims of a pod that has no node, or only an assumed one
+    rules: int = 0  # a hash of the other fields that the scheduler reads
+
+    @property
+    def signature(self) -> Hashable:
+        """All that decides where the pod can go. Pods with equal signatures can stand in for each other."""
+        amounts = frozenset(self.requests.items()), frozenset(self.limits.items())
+        own = self.ports, self.claims, self.priority, self.applied, self.rules
+        return self.namespace, frozenset(self.labels.items()), *amounts, *own
 
 
 @lru_cache(maxsize=8192, typed=True)
@@ -146,4 +156,5 @@ def parse_pod_info(pod: Json) -> PodInfo | None:
         applied=_shared(get_str(annotations, APPLIED_ANNOTATION, ("metadata", "annotations"))),
         waiting=None if node else parse_waiting(pod),
         unallocated=() if node else get_claim_references(spec, ("spec",)),
+        rules=hash(encoded([*map(spec.get, _RULE_FIELDS), placed_volumes(spec)]) or name),
     )

@@ -36,14 +36,23 @@ def scheduler_refusal(pod: Json) -> str | None:
 
 
 def parse_waiting(pod: Json) -> Waiting:
-    refusal = scheduler_refusal(pod)
-    try:
-        encoded = orjson.dumps(_trimmed(pod), default=str, option=orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError:
-        encoded = b""
+    refusal, text = scheduler_refusal(pod), encoded(_trimmed(pod))
     # A copy, since orjson leaves spare room behind what it wrote.
-    kept = bytes(memoryview(encoded)) if len(encoded) <= _LARGEST_MANIFEST else b""
+    kept = bytes(memoryview(text)) if len(text) <= _LARGEST_MANIFEST else b""
     return Waiting(kept, refusal is not None, refusal or "")
+
+
+def encoded(value: object) -> bytes:
+    """Returns a value as JSON, or nothing if it holds what JSON cannot."""
+    try:
+        return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError:
+        return b""
+
+
+def placed_volumes(spec: Json) -> list[Json]:
+    """Returns the volumes that can bear on where a pod goes."""
+    return [raw for raw, _ in each_map(spec, "volumes", ("spec",)) if _IDLE_VOLUMES.isdisjoint(raw)]
 
 
 def _trimmed(pod: Json) -> Json:
@@ -52,7 +61,7 @@ def _trimmed(pod: Json) -> Json:
     own = {key: text for key, text in annotations.items() if str(key).startswith("deskfit.io/")}
     for key in _CONTAINER_LISTS:
         spec[key] = [only(container, _CONTAINER) for container, _ in each_map(spec, key, ("spec",))]
-    spec["volumes"] = [raw for raw, _ in each_map(spec, "volumes", ("spec",)) if _IDLE_VOLUMES.isdisjoint(raw)]
+    spec["volumes"] = placed_volumes(spec)
     status = only(get_map(pod, "status", ()), ("resourceClaimStatuses",))
     return {
         "apiVersion": "v1",

@@ -8,16 +8,18 @@ from deskfit.model import kinds
 from deskfit.model.device_slices import ResourceSlice
 from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.nodes import Node
+from deskfit.model.pod_info import PodInfo
 from deskfit.model.pools import Pool
 from deskfit.model.wording import counted
 from deskfit.plan.node_selection import NODE_PREFIX, BadQuestion, named_node, suggestion
+from deskfit.scheduler.scenario import Scenario, Stored
 
 MOST_ADDED = 10_000
 _Slices = dict[str, list[tuple[str, ResourceSlice]]]  # by node, each with its name
 
 
-def add_nodes(fleet: Fleet, add: Mapping[str, int]) -> tuple[list[str], list[str]]:
-    """Writes to the fleet. Returns the new nodes' names, and notes."""
+def add_nodes(fleet: Fleet, add: Mapping[str, int]) -> tuple[Fleet, list[str], list[str]]:
+    """Returns the fleet with the new nodes, their names, and notes."""
     if sum(add.values()) > MOST_ADDED:
         raise BadQuestion("add", f"at most {MOST_ADDED:,} nodes can be added")
     plans = [(_models(fleet, source), number) for source, number in add.items()]
@@ -27,13 +29,17 @@ def add_nodes(fleet: Fleet, add: Mapping[str, int]) -> tuple[list[str], list[str
         published.setdefault(one.node, []).append((slice_name, one))
     unseen = [stem for (stem, models), _ in plans if published and not models[0][1]]
     notes += [f"pool {stem} has no node to go by, so its new nodes get no devices through DRA" for stem in unseen]
-    added = []
+    nodes: list[Node] = []
+    pods: list[PodInfo] = []
+    records: list[Stored] = []
     for (stem, models), number in plans:
         names = (name for index in count(1) if (name := f"{stem}-new-{index}") not in fleet.nodes.slot_of)
         for index, name in enumerate(islice(names, number)):
-            _add(fleet, name, *models[index % len(models)], published)
-            added.append(name)
-    return added, notes
+            model, member = models[index % len(models)]
+            nodes.append(_named(fleet, model, name))
+            pods += _daemon_pods(fleet, member, name) if member else ()
+            records += _published(fleet, member, name, published) if member else ()
+    return Scenario(fleet).assume(nodes=nodes, pods=pods, records=records).fleet, [node.name for node in nodes], notes
 
 
 def _pool(fleet: Fleet, name: str) -> Pool:
@@ -57,7 +63,7 @@ def _models(fleet: Fleet, source: str) -> tuple[str, list[tuple[Node, Node | Non
     pool = _pool(fleet, source)
     members = sorted(nodes.each(nodes.matching(pool.members) & nodes.present), key=lambda node: node.name)
     if pool.allocatable is None and not members:
-        cause = f"pool {source} sizes its nodes on group and has none to go by; add copies with {NODE_PREFIX}NAME=N"
+        cause = f"pool {source} sizes its nodes on demand and has none to go by; add copies with {NODE_PREFIX}NAME=N"
         raise BadQuestion("add", cause)
     zones = pool.zones or tuple(sorted({node.labels[ZONE] for node in members if ZONE in node.labels}))
     models = []
@@ -76,23 +82,28 @@ def _in_zone(node: Node, zone: str) -> Node:
     return node._replace(labels={**node.labels, **dict.fromkeys([ZONE, *aliases], zone)})
 
 
-def _add(fleet: Fleet, name: str, model: Node, member: Node | None, published: _Slices) -> None:
+def _named(fleet: Fleet, model: Node, name: str) -> Node:
     hostname = model.labels.get(HOSTNAME, model.name)
     labels = {
         key: name if value in (hostname, model.name) and _names_a_node(fleet, key) else value
         for key, value in model.labels.items()
     }
     taints = tuple(taint for taint in model.taints if not taint.passing)
-    fleet.nodes.put(model._replace(name=name, labels=labels | {HOSTNAME: name}, taints=taints, cordoned=False))
-    if member is None:
-        return
-    for pod in list(fleet.pods.each(fleet.pods.on_node(member.name))):
+    return model._replace(name=name, labels=labels | {HOSTNAME: name}, taints=taints, cordoned=False)
+
+
+def _daemon_pods(fleet: Fleet, member: Node, name: str) -> Iterator[PodInfo]:
+    for pod in fleet.pods.each(fleet.pods.on_node(member.name)):
         if pod.owner.is_per_node and not pod.terminating:
-            fleet.pods.put(pod._replace(name=f"{pod.name} on {name}", node=name))  # no real pod's name has a space
+            yield pod._replace(name=f"{pod.name} on {name}", node=name)  # no real pod's name has a space
+
+
+def _published(fleet: Fleet, member: Node, name: str, published: _Slices) -> Iterator[Stored]:
+    """Yields what the drivers of a new node would publish: its limits on volumes, and its devices."""
     if (limits := fleet.store(kinds.CSI_NODE).get(member.name)) is not None:
-        fleet.put_record(kinds.CSI_NODE, "", name, limits)
+        yield kinds.CSI_NODE, "", name, limits
     for slice_name, one in published.get(member.name, ()):
-        fleet.put_record(kinds.RESOURCE_SLICE, "", f"{slice_name} on {name}", one.on_node(name))
+        yield kinds.RESOURCE_SLICE, "", f"{slice_name} on {name}", one.on_node(name)
 
 
 def _names_a_node(fleet: Fleet, key: str) -> bool:

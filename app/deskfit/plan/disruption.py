@@ -1,6 +1,6 @@
 """One state of affairs: some nodes are lost or drained, and their pods compete with the wanted ones for room."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +19,8 @@ from deskfit.plan.results import Displaced, Outcome
 from deskfit.plan.solution import Solution
 from deskfit.scheduler import quota
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
-from deskfit.scheduler.scenario import Scenario
+from deskfit.scheduler.pending import pending_pods
+from deskfit.scheduler.scenario import Scenario, Stored
 from deskfit.workloads.own_pods import ordinal_of
 
 _MOST_SHOWN_PENDING = 10_000
@@ -34,9 +35,7 @@ class Replacements:
 
     def of(self, pod: PodInfo) -> Replacement:
         """Replicas that are alike get the same object."""
-        labels, requests = frozenset(pod.labels.items()), frozenset(pod.requests.items())
-        key = (pod.namespace, pod.owner, labels, requests, pod.claims, pod.applied, bool(pod.node))
-        if key not in self._known:
+        if (key := (pod.owner, pod.signature, bool(pod.node))) not in self._known:
             self._known[key] = replacement_for(self.context.with_new_budget(), pod, self._lookup)
         return self._known[key]
 
@@ -45,11 +44,6 @@ def movable_pods(fleet: Fleet, nodes: Bits) -> list[PodInfo]:
     """DaemonSet and static pods belong to their node."""
     pods = fleet.pods.each(slot for node in fleet.nodes.each(nodes) for slot in fleet.pods.on_node(node.name))
     return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=key_of)
-
-
-def pending_pods(fleet: Fleet) -> list[PodInfo]:
-    pods = fleet.pods.each(fleet.pods.unbound)
-    return sorted((pod for pod in pods if not pod.terminating and not pod.owner.is_per_node), key=key_of)
 
 
 class Disruption:
@@ -78,14 +72,16 @@ class Disruption:
         self.displaced = [pod for pod in everyone if key_of(pod) not in gone]
         if desktops_only:
             self.displaced = [pod for pod in self.displaced if PROFILE_LABEL in pod.labels]
-        self.pending = [pod for pod in pending_pods(fleet) if key_of(pod) not in gone] if with_pending else []
+        pending = sorted(pending_pods(fleet), key=key_of) if with_pending else []
+        self.pending = [pod for pod in pending if key_of(pod) not in gone and not pod.owner.is_per_node]
         self._held_back: dict[PodKey, str] = {}
         self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
         self.leaving = [pod for pod in self.displaced if key_of(pod) not in self._evictions.blocked]
         self.pod_set_of = self._pod_sets()
-        self.after = self._without([*self.leaving, *replaced])
         context = replacements.context
-        scenario = Scenario(self.after, passing_taints=context.settings.passing_taints, lost=lost, cordoned=drained)
+        scenario = Scenario(fleet, passing_taints=context.settings.passing_taints, lost=lost, cordoned=drained)
+        scenario = self._without(scenario, [*self.leaving, *replaced])
+        self.after = scenario.fleet
         self.solution = Solution(scenario, context.hardware, [*wanted, *dict.fromkeys(self.pod_set_of.values())])
         self.reasons = Reasons(self.solution)
 
@@ -101,23 +97,19 @@ class Disruption:
             found |= dict.fromkeys(map(key_of, pods), replace(one, count=len(pods), homes=homes, may_stay=may_stay))
         return found
 
-    def _without(self, pods: list[PodInfo]) -> Fleet:
-        """A copy of the fleet in which these pods hold no room and no quota. The scenario hides those on lost nodes."""
-        before = self.before
-        removed = [pod for pod in pods if pod.node and not before.nodes.named(pod.node) & self.lost]
-        fleet = before.copy(share_indexes=not removed)
-        for pod in removed:
-            fleet.pods.remove(pod.namespace, pod.name)
-        by_namespace: dict[str, list[PodInfo]] = {}
+    def _without(self, scenario: Scenario, pods: list[PodInfo]) -> Scenario:
+        """Frees the room and the quota that these pods hold. The scenario already hides those on lost nodes."""
+        by_namespace: dict[str, list[PodInfo]] = {pod_set.namespace: [] for pod_set in self.wanted}
         for pod in pods:
             by_namespace.setdefault(pod.namespace, []).append(pod)
-        for namespace in {*by_namespace, *(pod_set.namespace for pod_set in self.wanted)} & before.quotas.keys():
-            self._refund(fleet, namespace, by_namespace.get(namespace, []))
-        return fleet
+        return scenario.assume(
+            gone=[pod for pod in pods if pod.node and not self.before.nodes.named(pod.node) & self.lost],
+            records=[one for namespace, own in by_namespace.items() for one in self._refunded(namespace, own)],
+        )
 
-    def _refund(self, fleet: Fleet, namespace: str, leaving: list[PodInfo]) -> None:
-        present = list(self.before.pods.each(self.before.pods.in_namespace(namespace)))
-        for name, held in self.before.quotas[namespace].items():
+    def _refunded(self, namespace: str, leaving: list[PodInfo]) -> Iterator[Stored]:
+        for name, held in self.before.quotas.get(namespace, {}).items():
+            present = list(self.before.pods.each(self.before.pods.in_namespace(namespace)))
             used = dict(held.used or {})
             going = [pod for pod in leaving if not held.scopes or name in self._quotas_of(pod)]
             for key in held.hard:
@@ -125,7 +117,7 @@ class Disruption:
                     used[key] = now
                 if key in used:
                     used[key] = max(0, used[key] - self._returned(key, going))
-            fleet.put_record(kinds.QUOTA, namespace, name, held._replace(used=used))
+            yield kinds.QUOTA, namespace, name, held._replace(used=used)
 
     def _returned(self, key: str, pods: list[PodInfo]) -> int:
         if not is_claim_key(key):
@@ -216,25 +208,22 @@ class Disruption:
         return Displaced(pod.namespace, pod.name, pod.node or None, outcome, reason, profile, likely, cause)
 
     def likely_fleet(self) -> Fleet:
-        """With the nodes gone or cordoned, and the pods where the trial put them. Those that found none are Pending."""
-        fleet = self.after.copy()
-        for node in list(fleet.nodes.each(self.lost)):
-            for pod in list(fleet.pods.each(fleet.pods.on_node(node.name))):
-                fleet.pods.remove(pod.namespace, pod.name)
-            fleet.nodes.remove(node.name)
-        for node in list(fleet.nodes.each(self.drained)):
-            fleet.nodes.put(_cordoned(node))
+        """Returns the fleet with the nodes gone or cordoned, and each pod where the simulation put it, or Pending."""
+        fleet, pods = self.after, []
+        lost = list(fleet.nodes.each(self.lost))
         for pod in (*self.leaving, *self.pending):
             stays = self.outcomes[key_of(pod)] is Outcome.BLOCKED
-            fleet.pods.put(self.moved.get(key_of(pod)) or (pod if stays else pod._replace(node="")))
+            pods.append(self.moved.get(key_of(pod)) or (pod if stays else pod._replace(node="")))
         for index, pod_set in enumerate(self.wanted):
             landings = self.solution.landings[pod_set]
             for number in range(min(pod_set.count, len(landings) + _MOST_SHOWN_PENDING) if pod_set.variants else 0):
                 name = f"wanted {index} {number}"  # no real pod's name has a space
                 slot, variant = landings[number] if number < len(landings) else (None, 0)
                 home = "" if slot is None else self._node_name(slot)
-                fleet.pods.put(pod_set.variants[variant].pod.on_node(home, name, Owner("Pod", name)))
-        return fleet
+                pods.append(pod_set.variants[variant].pod.on_node(home, name, Owner("Pod", name)))
+        gone = fleet.pods.each(slot for node in lost for slot in fleet.pods.on_node(node.name))
+        cordoned = [_cordoned(node) for node in fleet.nodes.each(self.drained)]
+        return self.solution.scenario.assume(gone=[*gone, *lost], nodes=cordoned, pods=pods).fleet
 
 
 def _cordoned(node: Node) -> Node:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from deskfit.autoscaler.node_templates import may_grow_unseen
@@ -22,7 +21,6 @@ from deskfit.model.workloads import (
 from deskfit.plan.disruption import Disruption, Replacements
 from deskfit.plan.pod_sets import AppliedWorkload, PodSet, replicas_of
 from deskfit.plan.recreation import nothing_known
-from deskfit.plan.solution import Solution
 from deskfit.solver.budget import TooMuchWork
 from deskfit.solver.joint_problem import PodGroup
 from deskfit.solver.simulation import can_be_starved
@@ -75,11 +73,6 @@ class JointCheck:
         state.reasons.names = {pod_set: one.replicas.title for one in members for pod_set in one.replicas.pod_sets}
         return state
 
-    @cached_property
-    def _now_and_at_best(self) -> tuple[Solution, Solution]:
-        now = self._state(list(self._members.values())).solution
-        return now, Solution(now.scenario.at_best(), self._context.hardware, now.pod_sets)
-
     def _count_on_shared_spreads(self) -> None:
         """The replicas of one workload can raise the minimum of another's spread, as when it alone can use a zone."""
         for index, member in self._members.items():
@@ -98,17 +91,16 @@ class JointCheck:
         ]
 
     def _helped(self, member: _Member, helpers: list[_Member]) -> Judgement:
-        judgement, replicas, context = member.judgement, member.replicas, self._context.with_new_budget()
-        alone = evaluate(context, replicas.workload, rollout=False)
+        """Judges a workload as if its helpers' replicas all landed where they raise its spread's minimum most."""
+        judgement, context = member.judgement, self._context.with_new_budget()
+        alone = evaluate(context, member.replicas.workload, rollout=False)
         if not alone.counted or (fit := alone.check.fit) is None:
             return judgement
-        running = judgement.replicas - sum(one.count for one in replicas.pod_sets)
-        now, at_best = (running + one.at_most(replicas.pod_sets) for one in self._now_and_at_best)
-        if may_grow_unseen(context, fit.best) or self._context.fleet.pools:
-            # On nodes that are not there yet, the helpers could be anywhere.
-            lift = sum(one.judgement.replicas for one in helpers)
-            looser = ReplicaFit(fit.scenario, fit.resolved.with_pods(lambda pod: _with_more_skew(pod, lift)))
-            at_best = max(at_best, looser.ever(unknown_growth=may_grow_unseen(context, fit.best)))
+        lift = sum(one.judgement.replicas for one in helpers)
+        looser = ReplicaFit(
+            fit.scenario, fit.resolved.with_pods(lambda pod: _with_more_skew(pod, lift)), fit.transition
+        )
+        now, at_best = looser.placed.at_most, looser.ever(unknown_growth=may_grow_unseen(context, fit.best))
         placed = judgement.placed._replace(at_most=max(judgement.placed.at_most, now))
         if now < judgement.replicas and (at_best < judgement.replicas or judgement.verdict is Verdict.WAITS):
             unplaceable = min(judgement.unplaceable, judgement.replicas - min(at_best, judgement.replicas))

@@ -74,8 +74,7 @@ def make_plan(
     fleet, faults = context.fleet.with_manifests(question.manifests, question.namespace or "default")
     for index, fault in faults.items():
         raise BadManifest(index, fault)
-    fleet = fleet.copy() if question.add else fleet
-    added, notes = add_nodes(fleet, question.add)
+    fleet, added, notes = add_nodes(fleet, question.add)
     changed = context.on(fleet)
     lines = list(_lines(changed, question))
     replacements = Replacements(changed, lookup)

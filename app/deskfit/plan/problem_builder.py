@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -158,7 +158,7 @@ class ProblemBuilder:
         )
         together = filtered.problems()[0].self_affinity if pod_set.count > 1 or links.follows else ()
         pod_class = self._pod_class(pod_set, filtered, nodes, reach)
-        return Option(pod_class, charges, spreads, together, preference=partial(_preference, filtered, reach))
+        return Option(pod_class, charges, spreads, together, preference=cache(partial(_preference, filtered, reach)))
 
     def _nodes(self, pod_set: PodSet, filtered: FilterResults) -> tuple[Bits, Bits]:
         """Those that pass whatever other pods of the plan do, but for taking room; and those that could pass."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from deskfit.fleet.bits import Bits, slots
+from deskfit.fleet.bits import Bits, from_mask, slots, union
 from deskfit.model.policies import quota_resource
 from deskfit.model.resources import format_units
 from deskfit.model.wording import counted, listed, saying
@@ -12,7 +12,8 @@ from deskfit.plan.pod_sets import PodSet
 from deskfit.plan.results import Competition
 from deskfit.plan.solution import Solution
 from deskfit.profiles.hardware import Hardware
-from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.filtering import FilterResults, by_first_obstacle, summaries
+from deskfit.scheduler.framework import Obstacle
 from deskfit.scheduler.quota import QuotaEntry
 from deskfit.scheduler.volumes import volume_constraints
 from deskfit.solver.budget import StepBudget
@@ -127,26 +128,33 @@ class Reasons:
     def _no_node(self, pod_set: PodSet) -> str:
         """Counts the nodes that suit the pod and its volumes, under the first obstacle that each has."""
         scenario = replace(self._solution.scenario, budget=StepBudget())
-        obstacles: dict[str, Bits] = {}
-        seen = 0
+        obstacles: list[Obstacle] = []
+        seen = without_a_gpu = 0
         for pod, _ in pod_set.variants:
             filtered = FilterResults(scenario, pod)
             if pod.gated or (filtered.volumes.blocked and not pod.node_name):
                 return "a scheduling gate holds it back" if pod.gated else filtered.volumes.blocked[0]
-            left = filtered.attracted & pod_set.among & ~seen
-            seen |= left
-            left &= filtered.volumes.allowed(scenario.fleet.nodes) & ~scenario.cordoned
-            for why in sorted(filtered.rejections, key=lambda why: why.reason.blame):
-                for obstacle in filtered.plugin_of(why.reason).summarize(why, filtered) if why.nodes & left else ():
-                    if bits := obstacle.nodes & why.nodes & left:
-                        obstacles[obstacle.predicate] = obstacles.get(obstacle.predicate, 0) | bits
-                        left &= ~bits
-        tied = self._volumes(pod_set)[0]
+            own = filtered.attracted & pod_set.among & ~seen
+            seen |= own
+            own &= filtered.volumes.allowed(scenario.fleet.nodes) & ~scenario.cordoned
+            obstacles += [one._replace(nodes=one.nodes & own) for one in summaries(filtered)]
+            for name in filter(self._solution.hardware.is_gpu_resource, pod.requests):
+                offering = own & filtered.eligible & scenario.fleet.nodes.offering.get(name, 0)
+                without_a_gpu |= offering & from_mask(filtered.free[name] <= 0)
+        tied, refused = self._volumes(pod_set)[0], by_first_obstacle(-1, obstacles)
         lead, there = (f"{tied}, and ", " there") if tied else ("", "")
-        if not obstacles:
+        if not refused:
             return f"{lead}no node{there} that suits it is left" if seen or scenario.lost else "no node suits it"
-        parts = [saying(bits.bit_count(), predicate) for predicate, bits in obstacles.items()]
+        if union(refused.values()) == without_a_gpu:
+            return lead + _all_full(without_a_gpu.bit_count(), self._models(without_a_gpu), there)
+        parts = [saying(bits.bit_count(), predicate) for predicate, bits in refused.items()]
         return f"{lead}of the nodes{there} that suit it, {', '.join(parts[:4])}{', ...' * (len(parts) > 4)}"
+
+    def _models(self, nodes: Bits) -> str:
+        """Names the GPU model of these nodes, if they all have the same."""
+        devices = (one for node in self._problem.nodes.each(nodes) for one in self._solution.hardware.describe(node))
+        models = {one.model for one in devices}
+        return (models.pop() if len(models) == 1 else None) or "suitable"
 
     def competition(self, pod_sets: Sequence[PodSet], hardware: Hardware) -> list[Competition]:
         """Groups the names that are linked by contested room, starting from these pod_sets."""
@@ -173,3 +181,7 @@ class Reasons:
         homes = sorted(node.name for node in nodes.each(contested))
         pods = sum(one.count for one in members)
         return Competition(tuple(sorted(names)), pods, tuple(homes), tuple(sorted(models)), free)
+
+
+def _all_full(nodes: int, kind: str, there: str) -> str:
+    return f"all {nodes} {kind} nodes{there} are full" if nodes > 1 else f"the one {kind} node{there} is full"

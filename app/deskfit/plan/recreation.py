@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
-from deskfit.model.fields import InvalidObject, Json, descend, get_list, identity
+from deskfit.model.fields import InvalidObject, Json, descend, get_list
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.nodes import BUILT_IN_PREFIX
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.resources import format_units, usage
+from deskfit.model.resources import format_units
 from deskfit.model.workloads import Workload, is_workload, parse_workload
 
-# A workload or a Pod, by kind, namespace and name. For a Pod, a sibling from the same template will do.
+# A workload or a Pod, by kind, namespace and name. For a Pod, one with the same signature will do.
 Lookup = Callable[[str, str, str], Json | None]
 
 
@@ -44,14 +44,9 @@ def recreated(context: Context, pod: PodInfo, lookup: Lookup) -> Recreated:
 
 
 def _stored_pod(context: Context, pod: PodInfo, lookup: Lookup) -> Json | None:
-    """Some controllers make pods of several shapes, and then a sibling is no guide."""
     stored = lookup("Pod", pod.namespace, pod.name)
     try:
-        if stored is None or (
-            identity(stored)[1] != pod.name and usage(descend(stored, "spec"), ()).requests != pod.requests
-        ):
-            return None
-        return context.injector.withdraw(stored) if pod.node else stored
+        return context.injector.withdraw(stored) if stored and pod.node else stored
     except InvalidObject:
         return None
 

@@ -18,7 +18,7 @@ from deskfit.solver import joint_upper
 from deskfit.solver.budget import StepBudget
 from deskfit.solver.joint_lower import LowerBounds, VolumeProof
 from deskfit.solver.joint_problem import PodGroup
-from deskfit.solver.simulation import Landing, run_trial
+from deskfit.solver.simulation import Landing, likely_landings
 
 # For each of the two bounds: a few seconds' work.
 _STEPS = 2_000_000
@@ -33,7 +33,7 @@ class Solution:
     """Each figure is worked out when it is first asked for."""
 
     def __init__(self, scenario: Scenario, hardware: Hardware, pod_sets: Sequence[PodSet]) -> None:
-        self.scenario, self._hardware, self.pod_sets = scenario, hardware, pod_sets
+        self.scenario, self.hardware, self.pod_sets = scenario, hardware, pod_sets
         self.builder = ProblemBuilder(scenario, hardware, pod_sets)
         self._least: dict[PodGroup, int] = {}
         self._most: dict[PodGroup, int] = {}
@@ -92,7 +92,7 @@ class Solution:
         # Victims give their quota back.
         refunded = {pod.namespace for pod in self.scenario.fleet.pods.each() if pod.node and pod.priority < below}
         pod_sets = [replace(one, admitted=True) if one.namespace in refunded else one for one in self.pod_sets]
-        builder = ProblemBuilder(replace(self.scenario, evict_below=below), self._hardware, pod_sets)
+        builder = ProblemBuilder(replace(self.scenario, evict_below=below), self.hardware, pod_sets)
         builder.group_of = dict(zip(self.pod_sets, builder.group_of.values(), strict=True))
         return builder
 
@@ -168,7 +168,7 @@ class Solution:
         """Where one trial put the pods. Arrivals that are one group take turns."""
         waiting = {self.builder.group_of[pod_set] for pod_set in self.pod_sets if pod_set.admitted}
         landings: dict[PodSet, list[Landing]] = {pod_set: [] for pod_set in self.pod_sets}
-        for group, found in run_trial(self.builder.problem, waiting).items():
+        for group, found in likely_landings(self.builder.problem, waiting).items():
             members = self.members[group]
             turns = [
                 ((number + 0.5) / member.count, index)

@@ -12,6 +12,7 @@ from deskfit.model.nodes import Node
 from deskfit.model.pod_info import PodInfo
 from deskfit.plan.disruption import Disruption, movable_pods
 from deskfit.plan.results import Wave
+from deskfit.scheduler.scenario import Scenario
 
 
 class Drain(Protocol):
@@ -92,9 +93,7 @@ class _Planner:
     def _advance(self, bits: Bits) -> None:
         self._done |= bits
         moved = self._drain(self._likely, bits).moved
-        self._likely = self._likely.copy()
-        for pod in moved.values():
-            self._likely.pods.put(pod)
+        self._likely = Scenario(self._likely).assume(pods=moved.values()).fleet
 
 
 def _longest(most: int, fits: Callable[[int], bool]) -> int:

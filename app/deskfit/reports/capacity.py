@@ -23,7 +23,8 @@ from deskfit.reports.attempt import obstacles
 from deskfit.reports.losses import Loss, Losses, Strandings, ZoneLoss
 from deskfit.reports.status import count_desktops
 from deskfit.scheduler.devices.wording import claimed_models, per_class
-from deskfit.scheduler.filtering import FilterResults, first_refusals
+from deskfit.scheduler.filtering import by_first_obstacle, first_refusals
+from deskfit.scheduler.framework import Obstacle
 from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 
 _MOST_REASONS = 4
@@ -184,27 +185,18 @@ def _shares(rows: Iterable[tuple[int, str | None, int, int]]) -> tuple[SeatGroup
 
 
 def _why_not(context: Context, seating: ProfileSeats, now: Seats) -> tuple[tuple[str, Bits], ...]:
-    """Each node answers for the first choice whose hardware it has. A node with no GPU is not worth untainting."""
-    candidates: list[tuple[str, Bits]] = []
+    """Says why nodes have no free seat. Each answers for the first choice whose hardware it has."""
+    refused: list[Obstacle] = []
     wrong_hardware: list[tuple[str, Bits]] = []
-    for kind in seating.kinds:
+    for kind, filtered in zip(seating.kinds, now.results, strict=True):
         excluded = context.injector.exclusions(seating.profile, kind.choice)
         wrong_hardware = wrong_hardware or excluded
-        filtered = FilterResults(seating.scenario, kind.pod)
         for refusal in first_refusals(filtered, ~union(bits for _, bits in excluded)):
-            candidates += [(one.predicate, one.nodes) for one in obstacles(excluded, filtered, refusal)]
-    unsuited = ~union(bits for _, bits in candidates)
-    left = seating.scenario.nodes & from_mask(now.room == 0)
-    found: dict[str, Bits] = {}
-    for predicate, bits in (
-        *((p, b & unsuited) for p, b in wrong_hardware),
-        *candidates,
-        ("are ruled out otherwise", -1),
-    ):
-        if bits & left:
-            found[predicate] = found.get(predicate, 0) | bits & left
-            left &= ~bits
-    return tuple(found.items())
+            refused += obstacles(excluded, filtered, refusal)
+    # A node with no GPU is not worth untainting, so its hardware comes first.
+    unsuited = [Obstacle(text, bits & ~union(one.nodes for one in refused)) for text, bits in wrong_hardware]
+    full = seating.scenario.nodes & from_mask(now.room == 0)
+    return tuple(by_first_obstacle(full, [*unsuited, *refused, Obstacle("are ruled out otherwise", -1)]).items())
 
 
 def _notes(seating: ProfileSeats, now: Seats, emptied: Seats, why_not: tuple[tuple[str, Bits], ...]) -> Iterator[str]:

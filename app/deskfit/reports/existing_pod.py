@@ -6,8 +6,8 @@ from dataclasses import replace
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
-from deskfit.model.device_claims import ClaimReference, get_claim_references
-from deskfit.model.fields import Json, each_map, get_map, get_str, identity
+from deskfit.model.device_claims import ClaimReference, made_claims
+from deskfit.model.fields import Json, identity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.profiles.choices import NO_GPU, Choice
@@ -46,16 +46,6 @@ def after_admission(context: Context, pod: PodInfo) -> Context:
     return replace(context, fleet=fleet, injector=injector, profiles=profiles, settings=settings)
 
 
-def _references(pod: Json) -> list[ClaimReference]:
-    """With the claim that was made from each template, where there is one."""
-    statuses = each_map(get_map(pod, "status", ()), "resourceClaimStatuses", ("status",))
-    made = {get_str(status, "name", at): get_str(status, "resourceClaimName", at) for status, at in statuses}
-    return [
-        ClaimReference(one.name, "", made[one.name]) if made.get(one.name) else one
-        for one in get_claim_references(get_map(pod, "spec", ()), ("spec",))
-    ]
-
-
 def with_own_claims(pod: Json) -> Json:
     """Once its claims are made, neither their templates nor a quota matter to it."""
     entries = [
@@ -63,14 +53,14 @@ def with_own_claims(pod: Json) -> Json:
             "name": one.name,
             **({"resourceClaimName": one.claim} if one.claim else {"resourceClaimTemplateName": one.template}),
         }
-        for one in _references(pod)
+        for one in made_claims(pod)
     ]
     return {**pod, "spec": {**pod["spec"], "resourceClaims": entries}} if entries else pod
 
 
 def missing_claims(fleet: Fleet, pod: Json) -> Iterator[str]:
     namespace = identity(pod)[0]
-    for one in _references(pod):
+    for one in made_claims(pod):
         if one.claim:
             if kinds.RESOURCE_CLAIM.name in fleet.listed and one.claim not in fleet.store(
                 kinds.RESOURCE_CLAIM, namespace

@@ -12,7 +12,6 @@ from deskfit.apiserver.preparation import prepare
 from deskfit.checks.evaluation import evaluate
 from deskfit.checks.judging import judge
 from deskfit.context import Context
-from deskfit.fleet.bits import Column
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json
 from deskfit.model.findings import Bounds, Finding, Judgement, RuleId, Severity, Verdict
@@ -28,8 +27,8 @@ from deskfit.reports.drift import hints_for, injection_fault
 from deskfit.reports.existing_pod import after_admission, missing_claims, with_own_claims
 from deskfit.reports.pending import beside_a_seat, missed_seat
 from deskfit.scheduler.filtering import FilterResults
-from deskfit.solver.counting import one_placement
-from deskfit.solver.problem import UNLIMITED, Problem
+from deskfit.solver.problem import UNLIMITED
+from deskfit.solver.simulation import one_placement
 from deskfit.workloads.replica_fit import ReplicaFit
 
 _ABOUT_ADMISSION = (RuleId.PENDING_BESIDE_SEAT, RuleId.OUTDATED_PROFILE, RuleId.NOT_INJECTED, RuleId.GPU_FALLBACK)
@@ -232,7 +231,7 @@ def _batches(fit: ReplicaFit) -> list[tuple[int, list[PodShape]]]:
 def _fill(fit: ReplicaFit) -> Turn | None:
     scenario, fleet = fit.scenario, fit.scenario.fleet
     # Where replicas run already is the likeliest placement.
-    cost = (~np.isin(np.arange(fleet.nodes.size), fleet.pods.node_of[list(scenario.without)])).astype(np.int64)
+    score = np.isin(np.arange(fleet.nodes.size), fleet.pods.node_of[list(scenario.without)]).astype(np.int64)
     admitted = [min([UNLIMITED, *(entry.now for entry in choice.allowances)]) for choice in fit.choices] or [UNLIMITED]
     placed = 0
     for size, pods in _batches(fit):
@@ -240,7 +239,7 @@ def _fill(fit: ReplicaFit) -> Turn | None:
         for index, pod in enumerate(pods):
             filtered = FilterResults(scenario, pod)
             number = 0 if filtered.volumes.blocked else min(wanted - placed, admitted[index])
-            stand_ins = _stand_ins(fit, pod, placed, _run(filtered.problems()[0], number, cost))
+            stand_ins = _stand_ins(fit, pod, placed, one_placement(fleet.nodes, filtered.problems()[0], number, score))
             scenario = scenario.assume(pods=stand_ins)
             placed += len(stand_ins)
             admitted[index] -= len(stand_ins)
@@ -249,14 +248,9 @@ def _fill(fit: ReplicaFit) -> Turn | None:
     return None
 
 
-def _run(problem: Problem, wanted: int, cost: Column) -> Column:
-    independent = not (problem.anti_affinity or problem.spreads or problem.self_affinity)
-    return problem.room if independent and problem.room.sum() <= wanted else one_placement(problem, wanted, cost)
-
-
-def _stand_ins(fit: ReplicaFit, pod: PodShape, before: int, on_each_node: Column) -> list[PodInfo]:
+def _stand_ins(fit: ReplicaFit, pod: PodShape, before: int, slots: list[int]) -> list[PodInfo]:
     found = []
-    for number, slot in enumerate(np.repeat(np.arange(len(on_each_node)), on_each_node).tolist(), before + 1):
+    for number, slot in enumerate(sorted(slots), before + 1):
         node = fit.scenario.fleet.nodes.records[slot]
         assert node
         name = f"{fit.resolved.workload.name} (replica {number})"  # no real pod's name has a space

@@ -1,12 +1,11 @@
 """Desktops that have no node, and which of them would get one if they were made anew."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from deskfit.admission.assumed_pods import AssumedPods
 from deskfit.admission.candidates import Seat
 from deskfit.admission.select_gpu import choose
-from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject
 from deskfit.model.findings import Finding, RuleId, Severity
@@ -16,7 +15,9 @@ from deskfit.model.wording import counted
 from deskfit.reports.attempt import scheduler_summary
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding
 from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.pending import filter_pending, is_held_back, open_nodes, pending_pods
 from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.budget import FULL_STEPS
 
 
 class MissedSeat(NamedTuple):
@@ -32,7 +33,7 @@ def missed_seat(context: Context, pod: PodInfo, ledger: AssumedPods | None = Non
     manifest = pod.waiting.manifest if pod.waiting else None
     if profile is None or manifest is None or (filtered := _as_it_is(context, pod)) is None:
         return None
-    if filtered.problems()[0].open_rows().any() or filtered.unknown() or filtered.pod.gated or filtered.volumes.blocked:
+    if is_held_back(filtered) or filtered.unknown() or open_nodes(filtered):
         return None
     own = [context.fleet.pods.slot_of[pod.namespace][pod.name]]
     try:
@@ -49,19 +50,8 @@ def missed_seat(context: Context, pod: PodInfo, ledger: AssumedPods | None = Non
 
 def stranded_desktops(context: Context) -> list[PodInfo]:
     """The Pending desktops for which a seat is free under another choice."""
-    ledger, pods = AssumedPods(), context.fleet.pods
-    waiting = (pod for pod in pods.each(pods.unbound) if not pod.terminating)
-    return [pod for pod in waiting if missed_seat(context.with_new_budget(), pod, ledger)]
-
-
-def _as_it_is(context: Context, pod: PodInfo) -> FilterResults | None:
-    if pod.waiting is None or (manifest := pod.waiting.manifest) is None:
-        return None
-    scenario = Scenario.of(context)
-    try:
-        return FilterResults(scenario, scheduler_sees(context, manifest, pod.namespace))
-    except InvalidObject:
-        return None
+    ledger = AssumedPods()
+    return [pod for pod in pending_pods(context.fleet) if missed_seat(context.with_new_budget(), pod, ledger)]
 
 
 def beside_a_seat(pods: str, missed: MissedSeat) -> Finding:
@@ -75,11 +65,10 @@ def beside_a_seat(pods: str, missed: MissedSeat) -> Finding:
 def pending_desktops(context: Context, pods_by_owner: PodsByOwner) -> Iterator[AuditFinding]:
     ledger = AssumedPods()
     for (namespace, owner), pods in pods_by_owner.items():
-        # Replicas with the same injection and claims have the same prospects.
-        alike: dict[tuple[str, tuple[str, ...]], list[PodInfo]] = {}
+        alike: dict[Hashable, list[PodInfo]] = {}
         for pod in pods:
             if not pod.node and PROFILE_LABEL in pod.labels:
-                alike.setdefault((pod.applied, pod.claims), []).append(pod)
+                alike.setdefault(pod.signature, []).append(pod)
         by_seat: dict[MissedSeat | None, list[PodInfo]] = {}
         for group in alike.values():
             by_seat.setdefault(missed_seat(context.with_new_budget(), group[0], ledger), []).extend(group)
@@ -100,3 +89,7 @@ def _waiting(context: Context, pods: list[PodInfo]) -> Finding:
     message = f"{counted(len(pods), 'desktop')} of profile {first.labels[PROFILE_LABEL]} Pending"
     hint = f"deskfit explain pod/{first.name} -n {first.namespace} says why"
     return Finding(RuleId.DESKTOP_PENDING, Severity.WARNING, (), message, tuple(details), hints=(hint,))
+
+
+def _as_it_is(context: Context, pod: PodInfo) -> FilterResults | None:
+    return filter_pending(context, Scenario.of(context), pod.waiting, FULL_STEPS)

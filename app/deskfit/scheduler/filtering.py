@@ -1,5 +1,6 @@
 """Runs every filter plugin for one pod, and gives the result as a counting problem and in the scheduler's words."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,16 @@ import numpy as np
 from deskfit.fleet.bits import Bits, Column, union
 from deskfit.model.nodes import Taint
 from deskfit.model.pods import PodShape
-from deskfit.scheduler.framework import PASSES, AffinityDomain, Blame, CycleState, FilterPlugin, Reason, Rejection
+from deskfit.scheduler.framework import (
+    PASSES,
+    AffinityDomain,
+    Blame,
+    CycleState,
+    FilterPlugin,
+    Obstacle,
+    Reason,
+    Rejection,
+)
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 from deskfit.scheduler.plugins.inter_pod_affinity import InterPodAffinity
@@ -189,3 +199,20 @@ def _merged(found: list[Refusal]) -> list[Refusal]:
         elif one.rejections:
             merged[one.message] = one
     return list(merged.values())
+
+
+def summaries(filtered: FilterResults) -> Iterator[Obstacle]:
+    """Yields a few words on each rejection, in the order of blame."""
+    for why in sorted(filtered.rejections, key=lambda why: why.reason.blame):
+        for obstacle in filtered.plugin_of(why.reason).summarize(why, filtered) if why.nodes else ():
+            yield obstacle._replace(nodes=obstacle.nodes & why.nodes)
+
+
+def by_first_obstacle(nodes: Bits, obstacles: Iterable[Obstacle]) -> dict[str, Bits]:
+    """Sorts nodes under the predicate of the first obstacle that holds each. Those with none are left out."""
+    found: dict[str, Bits] = {}
+    for predicate, bits, _ in obstacles:
+        if bits & nodes:
+            found[predicate] = found.get(predicate, 0) | bits & nodes
+            nodes &= ~bits
+    return found

@@ -3,7 +3,7 @@
 Counting, findings, `explain` and `capacity` all read its one result.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
@@ -15,7 +15,8 @@ from deskfit.model.pods import PodShape
 from deskfit.model.wording import saying
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import Scenario
-from deskfit.solver.problem import UNLIMITED, Constraint, SelfAffinity
+from deskfit.scheduler.volumes import VolumeConstraints
+from deskfit.solver.problem import UNLIMITED, Constraint, Problem, SelfAffinity
 
 State = TypeVar("State")
 
@@ -96,6 +97,23 @@ class Diagnosis(NamedTuple):
 
     details: list[str]
     hints: list[str]
+    field: tuple[str, ...] | None = None  # of the pod's spec; None points at the number of replicas
+    rule: RuleId | None = None  # if it is not that of the rejections
+
+
+class Shortage(NamedTuple):
+    """What a plugin is told when it holds a workload's count down."""
+
+    rejections: list[Rejection]  # empty if only its capacity or its constraints do
+    problem: Problem  # as far as the filters up to this one have narrowed it
+    written: PodShape  # the pod before injection
+    profile: str | None
+    is_gpu: Callable[[str], bool]
+    names_pods: bool
+    volumes: list[VolumeConstraints]  # the pod's, and then those of single replicas
+
+
+UNAVAILABLE = "nodes that would do are cordoned, under a passing taint, or starting their driver"
 
 
 class CycleState:
@@ -167,11 +185,12 @@ class FilterPlugin(Generic[State]):
         """For `explain` and `capacity`: the numbers and the pods in the way, on just the nodes of `why`."""
         return self.summarize(why, cycle)
 
-    def diagnose(self, why: list[Rejection], cycle: CycleState) -> Diagnosis:
-        """Why this filter holds the count down. `why` is empty if only its capacity does."""
-        closed = [(one.nodes & cycle.attracted, one.predicate) for each in why for one in self.summarize(each, cycle)]
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        """Says why this filter holds the count down."""
+        found = (one for why in shortage.rejections for one in self.summarize(why, cycle))
+        closed = [(one.nodes & cycle.attracted, one.predicate) for one in found]
         details = [f"of the nodes that would do, {saying(bits.bit_count(), text)}" for bits, text in closed if bits]
-        return Diagnosis(details[:6] or [f"{self.name} leaves too little room on the eligible nodes"], [])
+        return Diagnosis(details[:6] or [f"{self.name} leaves too little room on the eligible nodes"], [], self.field)
 
     def doubt(self, cycle: CycleState) -> Diagnosis:
         """Why its `sure_capacity` is less than its `capacity`."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from heapq import nsmallest
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from deskfit.fleet.bits import Bits, Column, from_mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import LARGEST_AMOUNT
 from deskfit.fleet.pods import as_column
-from deskfit.model.fields import Json
+from deskfit.model.kinds import AnyKind
 from deskfit.model.lazy import lazy
 from deskfit.model.nodes import CORDON, Node, Taint
 from deskfit.model.pod_info import PodInfo
@@ -21,6 +22,7 @@ NOTHING: Column = np.zeros(0, np.int64)
 
 
 MOST_NAMED = 10
+Stored = tuple[AnyKind, str, str, Any]  # a record of the fleet, after its kind, namespace and name
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,28 @@ class Scenario:
         return cls(context.fleet, without, context.settings.passing_taints, budget=context.budget)
 
     def assume(
-        self, *, pods: Collection[PodInfo] = (), nodes: Collection[Node] = (), objects: Collection[Json] = ()
+        self,
+        *,
+        pods: Collection[PodInfo] = (),
+        nodes: Collection[Node] = (),
+        records: Collection[Stored] = (),
+        gone: Collection[PodInfo | Node] = (),
     ) -> "Scenario":
-        """With these added or replaced, in a copy of the fleet that keeps every slot."""
-        if not (pods or nodes or objects):
+        """Returns the scenario with some objects gone and others put, in a copy of the fleet that keeps every slot."""
+        if not (pods or nodes or records or gone):
             return self
-        indexed = pods or nodes or any(obj.get("kind") in ("Pod", "Node") for obj in objects)
-        fleet = self.fleet.copy(share_indexes=not indexed)
-        for obj in objects:
-            fleet.put(obj)
+        fleet = self.fleet.copy(share_indexes=not (pods or nodes or gone))
+        for one in gone:
+            if isinstance(one, PodInfo):
+                fleet.pods.remove(one.namespace, one.name)
+            else:
+                fleet.nodes.remove(one.name)
         for node in nodes:
             fleet.nodes.put(node)
         for pod in pods:
             fleet.pods.put(pod)
+        for record in records:
+            fleet.put_record(*record)
         return replace(self, fleet=fleet)
 
     def at_best(self) -> "Scenario":

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from deskfit.fleet.bits import Column
 from deskfit.model.findings import Bounds
 from deskfit.solver.bounds import closed_form, lower_bound, simplify, upper_bound
 from deskfit.solver.budget import StepBudget
@@ -93,19 +92,3 @@ def _rivals(alone: list[Problem], batches: list[Batch]) -> list[int]:
     meets = (reach.astype(np.float32) @ usable.T.astype(np.float32) > 0) | np.eye(len(batches), dtype=np.bool_)
     rivals: list[int] = (meets @ np.array([batch.size for batch in batches])).tolist()
     return rivals
-
-
-def one_placement(problem: Problem, wanted: int, cost: Column) -> Column:
-    """One valid run, which takes the cheapest and then the roomiest row each time: the replicas on each row."""
-    rows = np.flatnonzero(problem.room)
-    part, cost = problem.take(rows), cost[rows]
-    placed = np.zeros(len(rows), np.int64)
-    for _ in range(wanted):
-        choices = np.flatnonzero(part.open_rows(placed))
-        if not len(choices):
-            break
-        choices = choices[cost[choices] == cost[choices].min()]
-        placed[choices[(part.room - placed)[choices].argmax()]] += 1
-    everywhere = np.zeros(len(problem.room), np.int64)
-    everywhere[rows] = placed
-    return everywhere

@@ -1,27 +1,21 @@
 """The ending of a workload's rollout, by its kind and strategy."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from itertools import islice
 
-from deskfit.apiserver.preparation import scheduler_sees
 from deskfit.context import Context
-from deskfit.fleet.bits import Bits, from_mask, union
-from deskfit.model.fields import InvalidObject
+from deskfit.fleet.bits import union
 from deskfit.model.findings import Rollout
 from deskfit.model.pod_info import PodInfo
 from deskfit.scheduler.choices import ChoiceResults
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
-from deskfit.scheduler.filtering import FilterResults
-from deskfit.scheduler.scenario import Scenario
-from deskfit.solver.budget import QUICK_STEPS, StepBudget
+from deskfit.scheduler.pending import MOST_PENDING, filter_pending, open_nodes, pending_pods
 from deskfit.solver.problem import AntiAffinity, Problem, totals
 from deskfit.solver.rollout import Update, ending
 from deskfit.workloads import old_pods
 from deskfit.workloads.old_pods import holding_devices
 from deskfit.workloads.replica_fit import ReplicaFit
 
-_MOST_PENDING = 2048
 _MOST_FILTERED = 24
 _STEPS_PER_FILTERING = 20
 
@@ -188,7 +182,7 @@ def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[Pod
     for index, pod in enumerate(rivals):
         if index == _MOST_FILTERED or not context.budget.spend(_STEPS_PER_FILTERING):
             return not freed.isdisjoint(pod.requests)
-        if _open_nodes(context, fit.scenario, pod) & usable:
+        if (filtered := filter_pending(context, fit.scenario, pod.waiting)) and open_nodes(filtered) & usable:
             return True
     return False
 
@@ -199,24 +193,8 @@ def _new_pod_comes_first(fit: ReplicaFit) -> bool:
     return fit.wanted == 1 and not recreates and not workload.pace(1)[1]
 
 
-def _rivals(fit: ReplicaFit) -> Iterator[PodInfo]:
-    """One of each set of alike pods that the scheduler has refused, and that a new pod could not evict."""
-    pods, own, seen = fit.scenario.fleet.pods, set(fit.scenario.without), set()
-    for pod in pods.each(slot for slot in islice(pods.unbound, _MOST_PENDING) if slot not in own):
-        evictable = fit.pod.preempts and pod.priority < fit.pod.priority
-        alike = pod.namespace, pod.owner, pod.applied, pod.claims, tuple(pod.labels.values())
-        if pod.waiting and pod.waiting.tried and not pod.terminating and not evictable and alike not in seen:
-            seen.add(alike)
-            yield pod
-
-
-def _open_nodes(context: Context, scenario: Scenario, pod: PodInfo) -> Bits:
-    """On a small budget of its own, so that another tenant's rules cost this review little."""
-    try:
-        if not pod.waiting or not (manifest := pod.waiting.manifest):
-            return 0
-        shape = scheduler_sees(context, manifest, pod.namespace)
-        filtered = FilterResults(replace(scenario, budget=StepBudget(QUICK_STEPS)), shape)
-    except InvalidObject:
-        return 0
-    return 0 if filtered.volumes.blocked else from_mask(filtered.problems()[0].open_rows())
+def _rivals(fit: ReplicaFit) -> Iterable[PodInfo]:
+    """Picks one of each set of like pods that the scheduler has refused, and that a new pod could not evict."""
+    pending = pending_pods(fit.scenario.fleet, fit.scenario.without, MOST_PENDING)
+    staying = (pod for pod in pending if not (fit.pod.preempts and pod.priority < fit.pod.priority))
+    return {pod.signature: pod for pod in staying if pod.waiting and pod.waiting.tried}.values()

@@ -15,7 +15,7 @@ from deskfit.scheduler.devices.cel import Unmodelled
 from deskfit.scheduler.scenario import Scenario
 
 MOST_CLAIMS = 16
-MOST_OPTIONS = 60  # alternatives in all of them; each takes a bit of an int64
+MOST_OPTIONS = 60  # alternatives in all of them
 CLAIMS = "count/resourceclaims.resource.k8s.io"
 PER_CLASS = ".deviceclass.resource.k8s.io/devices"
 

@@ -1,27 +1,31 @@
-"""How many pods with given claims each node's devices serve."""
+"""How many pods with given claims each node's devices serve.
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cache
+The scheduler gives a pod the first devices that will do, and drivers list them in any order. So the answer is a range.
+It is exact for the usual claims: a number of like devices, or one device with preferences.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from deskfit.fleet.bits import Column, Mask
-from deskfit.model.device_claims import MOST_DEVICES, Alternative, ClaimSpec
-from deskfit.scheduler.devices.allocator import Allocator, Claim, Demand, Option, Stock, TooMuchWork
-from deskfit.scheduler.devices.cel import Unmodelled
+from deskfit.model.device_claims import MOST_DEVICES, Alternative, ClaimSpec, MatchAttribute, Request
 from deskfit.scheduler.devices.expressions import Field
-from deskfit.scheduler.devices.needs import MOST_OPTIONS, Needs
+from deskfit.scheduler.devices.needs import Needs
 from deskfit.scheduler.devices.table import ABSENT
 from deskfit.scheduler.devices.view import DeviceView
-from deskfit.solver.problem import UNLIMITED
+from deskfit.solver.problem import UNLIMITED, joint_codes, totals
 
 Claims = tuple[ClaimSpec, ...]  # of one pod
+_ROWS_PER_STEP = 1000
+_Tally = Callable[[Mask], Column]  # counts devices: on each node, or in each part of one
 
 
 class Room(NamedTuple):
-    """For each node. The two differ where the order of the devices matters, or the search ran out of steps."""
+    """The pods that each node serves. The two differ where it may matter which devices a pod is given."""
 
     at_least: Column
     at_most: Column
@@ -36,135 +40,98 @@ def device_room(view: DeviceView, needs: Needs, free: Mask, earlier: Mapping[int
         return Room(unlimited, unlimited)
     if first[0].alternatives[0].admin_access:  # it may use any device, and takes none
         free, earlier, later = np.ones(len(free), np.bool_), {}, ()
-    at_most = _upper_bound(view, first, later, free)
-    at_least = at_most.copy()
-    if not _bound_is_exact(view, first, later):
-        slots = np.flatnonzero(at_most)
-    else:
-        slots = np.array([slot for slot in earlier if at_most[slot]], np.int64)
-    if len(slots):
-        at_least[slots] = 0
-        _search(view, first, later, free, earlier, slots, Room(at_least, at_most))
-    if not later:
-        return Room(at_least * UNLIMITED, at_most * UNLIMITED)
-    return Room(at_least, at_most)
+    at_least, at_most = _room(view, first, free)
+    if later != first:  # shared claims are allocated once
+        at_most = (at_most > 0) * (_room(view, later, free).at_most if later else UNLIMITED)
+    wanted = selected_by(view, first) & free
+    cost_of = cache(lambda claims: _most_taken(view, claims, wanted, view.per_node))
+    for slot, pods in earlier.items():
+        alike = sum(claims == first for claims in pods)
+        at_least[slot] -= alike + sum(cost_of(claims)[slot] for claims in pods if claims != first)
+        at_most[slot] -= alike
+    return Room(at_least.clip(0) if later else (at_least > 0) * UNLIMITED, at_most.clip(0))
 
 
 def selected_by(view: DeviceView, claims: Sequence[ClaimSpec]) -> Mask:
-    """The devices that any request could get."""
+    """Returns the devices that any request of these claims could get."""
+    return _matching(view, (alternative for spec in claims for alternative in spec.alternatives))
+
+
+def _matching(view: DeviceView, alternatives: Iterable[Alternative]) -> Mask:
     found = np.zeros(len(view.table), np.bool_)
-    for spec in claims:
-        for alternative in spec.alternatives:
-            found |= view.select(alternative).matching
+    for alternative in alternatives:
+        found |= view.select(alternative).matching
     return found
 
 
-def _upper_bound(view: DeviceView, first: Claims, later: Claims, free: Mask) -> Column:
-    """As if each request had the node to itself."""
-    bound = np.full(view.at.fleet.nodes.size, UNLIMITED if later else 1, np.int64)
-    for position, spec in enumerate(first):
-        for request in spec.requests:
-            usable = selected_by(view, [ClaimSpec((request,))]) & free
-            served = view.per_node(usable) // min(min(one.amount or 1 for one in request), MOST_DEVICES + 1)
-            shared = position < len(first) - len(later)
-            bound = np.minimum(bound, np.where(served > 0, UNLIMITED, 0) if shared else served)
+def _room(view: DeviceView, claims: Claims, free: Mask) -> Room:
+    """Bounds the pods with these claims. A constraint splits a node into parts, of which a pod uses one."""
+    requests = [request for spec in claims for request in spec.requests]
+    view.spend(sum(map(len, requests)) ** 2 * (1 + len(view.table) // _ROWS_PER_STEP))
+    at_most = _at_most(view, requests, free, view.per_node)
+    constraints = [(spec, constraint) for spec in claims for constraint in spec.constraints]
+    for spec, constraint in constraints:
+        if bound := [request for request in spec.requests if all(map(constraint.covers, request))]:
+            at_most = np.minimum(at_most, _by_part(view, [constraint], partial(_at_most, view, bound, free)))
+    at_least = _by_part(view, [one for _, one in constraints], partial(_at_least, view, claims, free))
+    if any(len(claims) > 1 or not all(map(one.covers, spec.alternatives)) for spec, one in constraints):
+        at_least = at_least.clip(max=1)  # the first pod may take devices from several parts
+    return Room(at_least, at_most)
+
+
+def _by_part(view: DeviceView, constraints: list[MatchAttribute], count: Callable[[_Tally], Column]) -> Column:
+    """Counts in each part of a node whose devices agree in these attributes, and adds the parts up."""
+    if not constraints:
+        return count(view.per_node)
+    view.spend(len(constraints) * (1 + len(view.table) // _ROWS_PER_STEP))
+    values = [view.table.column(Field("attributes", one.attribute)) for one in constraints]
+    rows = np.flatnonzero(view.local & np.all([column != ABSENT for column in values], axis=0))
+    parts = joint_codes([column[rows] for column in (view.slots, *values)], len(rows))
+    homes = view.slots[rows[np.unique(parts, return_index=True)[1]]]
+    counts = count(lambda devices: np.bincount(parts[devices[rows]], minlength=len(homes)))
+    return totals(homes, counts, view.at.fleet.nodes.size)
+
+
+def _amount(view: DeviceView, alternative: Alternative, tally: _Tally) -> Column:
+    """Returns the devices that an alternative takes. allocationMode: All takes those that it selects."""
+    selected = tally(view.select(alternative).matching)
+    return np.full_like(selected, alternative.amount) if alternative.amount else selected.clip(1)
+
+
+def _at_most(view: DeviceView, requests: Sequence[Request], free: Mask, tally: _Tally) -> Column:
+    """Returns the least that any one request allows, and all of them together."""
+    least = [np.min([_amount(view, one, tally) for one in request], axis=0) for request in requests]
+    bounds = [tally(_matching(view, chain(*requests)) & free) // sum(least)]
+    for request, amount in zip(requests, least, strict=True):
+        bounds.append(tally(_matching(view, request) & free) // amount)
+        served = [tally(view.select(one).matching & free) // _amount(view, one, tally) for one in request]
+        bounds.append(np.sum(served, axis=0))
+    bound: Column = np.min(bounds, axis=0)
     return bound
 
 
-def _bound_is_exact(view: DeviceView, first: Claims, later: Claims) -> bool:
-    """So it is for the usual claim: a number of alike devices, or one device with preferences."""
-    if len(first) > 1 or len(first[0].requests) > 1 or first[0].constraints:
-        return False
-    request = first[0].requests[0]
-    amounts = {alternative.amount for alternative in request}
-    if len(amounts) > 1 or None in amounts:
-        return False
-    # Several devices come from one alternative, so one of them has to select all that the others do.
-    everything = selected_by(view, first)
-    return amounts == {1} or any(np.array_equal(view.select(one).matching, everything) for one in request)
+def _at_least(view: DeviceView, claims: Claims, free: Mask, tally: _Tally) -> Column:
+    """Counts the pods that are served even if each takes all that it can of the devices that a request selects."""
+
+    def served(alternatives: Request) -> Column:
+        devices = _matching(view, alternatives) & free
+        pods: Column = tally(devices) // _most_taken(view, claims, devices, tally).clip(1)
+        return pods
+
+    bounds = []
+    for request in (request for spec in claims for request in spec.requests):
+        # Several devices have to come from one alternative.
+        ways = [request] if all(one.amount == 1 for one in request) else [(one,) for one in request]
+        bounds.append(np.max(list(map(served, ways)), axis=0))
+    bounds += [(_most_taken(view, (spec,), free, tally) <= MOST_DEVICES) * UNLIMITED for spec in claims]
+    bound: Column = np.min(bounds, axis=0)
+    return bound
 
 
-class _Numbering:
-    """Gives each distinct selection a bit, and each constraint an index."""
-
-    def __init__(self, view: DeviceView) -> None:
-        self._view = view
-        self._bits: dict[tuple[str, tuple[str, ...]], int] = {}
-        self._claims: dict[ClaimSpec, Claim] = {}
-        self.selected_by = np.zeros(len(view.table), np.int64)
-        self.values: list[Column] = []
-
-    def demand(self, claims: Claims) -> Demand:
-        for spec in claims:
-            if spec not in self._claims:
-                self._claims[spec] = self._claim(spec)
-        return tuple(self._claims[spec] for spec in claims)
-
-    def _claim(self, spec: ClaimSpec) -> Claim:
-        numbered = list(enumerate(spec.constraints, len(self.values)))
-        self._view.spend(len(numbered) * (1 + len(self._view.table) // 100))
-        self.values += [self._view.table.column(Field("attributes", one.attribute)) for one in spec.constraints]
-        return tuple(
-            tuple(
-                Option(self._bit(one), one.amount, tuple(index for index, rule in numbered if rule.covers(one)))
-                for one in request
-            )
-            for request in spec.requests
-        )
-
-    def _bit(self, alternative: Alternative) -> int:
-        key = alternative.device_class, alternative.selectors
-        if key not in self._bits:
-            if len(self._bits) > MOST_OPTIONS:
-                raise Unmodelled("too many different device claims compete for these nodes")
-            self._bits[key] = 1 << len(self._bits)
-            self.selected_by |= self._view.select(alternative).matching * self._bits[key]
-        return self._bits[key]
-
-
-def _search(
-    view: DeviceView,
-    first: Claims,
-    later: Claims,
-    free: Mask,
-    earlier: Mapping[int, Sequence[Claims]],
-    slots: Column,
-    room: Room,
-) -> None:
-    """Narrows `room` on these nodes, for as long as the budget lasts. Alike nodes are searched once."""
-    numbering, budget = _Numbering(view), view.at.budget
-    pods_may_leave = view.at.others_leave or view.at.evict_below is not None
-    own = numbering.demand(first), numbering.demand(later)
-    before = {slot: tuple(map(numbering.demand, claims)) for slot, claims in earlier.items()}
-    rows = np.flatnonzero((numbering.selected_by != 0) & view.local & np.isin(view.slots, slots))
-    budget.begin()
-    if not budget.spend(len(rows) * (2 + len(numbering.values)) // 4):
-        return
-    devices: dict[int, list[tuple[int, ...]]] = {}
-    columns = [view.slots, numbering.selected_by, free, *numbering.values]
-    for slot, *traits in zip(*(column[rows].tolist() for column in columns), strict=True):
-        devices.setdefault(slot, []).append(tuple(traits))
-    alike: dict[tuple[tuple[Stock, ...], tuple[Demand, ...]], list[int]] = {}
-    stocks_of = cache(_stocks)
-    for slot, found in devices.items():
-        alike.setdefault((stocks_of(tuple(found)), before.get(slot, ())), []).append(slot)
-    for (stocks, demands), members in sorted(alike.items(), key=lambda item: (len(item[0][0]), -len(item[1]))):
-        try:
-            allocator = Allocator(stocks, budget, any_alternative=pods_may_leave)
-            room.at_least[members], room.at_most[members] = allocator.count(demands, *own)
-        except TooMuchWork:
-            return
-
-
-def _stocks(devices: tuple[tuple[int, ...], ...]) -> tuple[Stock, ...]:
-    """A constraint only compares values within the node, so they are numbered anew: a parent's UUID becomes 0 or 1."""
-    numbers: dict[tuple[int, int], int] = {}
-    total: Counter[tuple[int, tuple[int, ...]]] = Counter()
-    spare = total.copy()
-    for selected, is_free, *values in devices:
-        local = tuple(
-            ABSENT if item[1] == ABSENT else numbers.setdefault(item, len(numbers)) for item in enumerate(values)
-        )
-        total[selected, local] += 1
-        spare[selected, local] += is_free
-    return tuple(sorted(Stock(*key, count, spare[key]) for key, count in total.items()))
+def _most_taken(view: DeviceView, claims: Claims, devices: Mask, tally: _Tally) -> Column:
+    """Bounds how many of these devices one pod takes."""
+    taken = np.zeros_like(tally(devices))
+    for request in (request for spec in claims for request in spec.requests):
+        amounts = [_amount(view, one, tally) * (tally(view.select(one).matching & devices) > 0) for one in request]
+        taken += np.max(amounts, axis=0)
+    return taken

@@ -14,7 +14,16 @@ from deskfit.scheduler.devices import wording
 from deskfit.scheduler.devices.allocation import DeviceReason, DeviceState, allocate
 from deskfit.scheduler.devices.cel import Unmodelled
 from deskfit.scheduler.devices.room import selected_by
-from deskfit.scheduler.framework import PASSES, CycleState, Diagnosis, FilterPlugin, FilterResult, Obstacle, Rejection
+from deskfit.scheduler.framework import (
+    PASSES,
+    CycleState,
+    Diagnosis,
+    FilterPlugin,
+    FilterResult,
+    Obstacle,
+    Rejection,
+    Shortage,
+)
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.problem import UNLIMITED
@@ -56,7 +65,11 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
             return wording.obstacles(state.view, state.needs, state.free, why.nodes, named=True)
         return super().summarize(why, cycle)
 
-    def diagnose(self, why: list[Rejection], cycle: CycleState) -> Diagnosis:
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        found = self._diagnosis(shortage.rejections, cycle) or super().diagnose(shortage, cycle)
+        return found._replace(field=self.field)
+
+    def _diagnosis(self, why: list[Rejection], cycle: CycleState) -> Diagnosis | None:
         reason, subjects = why[0].reason if why else None, [one.subject for one in why]
         if reason is DeviceReason.ABSENT:
             return Diagnosis(subjects[:6], ["create it; the pods are admitted, and wait for it without a node"])
@@ -69,7 +82,7 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
             )
         state, result = cycle.state(DynamicResources), cycle.results[DynamicResources]
         if state is None or result.capacity is None:
-            return super().diagnose(why, cycle)
+            return None
         if state.needs.once or state.needs.pinned:
             shared = (*state.needs.once, *state.needs.pinned)[0].name
             if result.capacity.any():

@@ -6,25 +6,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.fleet.bits import Bits, Column
+from deskfit.fleet.bits import Bits, Column, Mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.pod_groups import Charge, free_of_charge
 from deskfit.fleet.pods import as_column
 from deskfit.model.affinity import PodTerm
 from deskfit.model.fields import Labels
 from deskfit.model.findings import RuleId
+from deskfit.model.names import REQUIRED
 from deskfit.model.pods import PodShape
 from deskfit.model.selectors import matches
-from deskfit.model.wording import listed
+from deskfit.model.wording import counted, listed
 from deskfit.scheduler.framework import (
     AffinityDomain,
     Blame,
     CycleState,
+    Diagnosis,
     FilterPlugin,
     FilterResult,
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import NOTHING, Scenario
@@ -89,6 +92,12 @@ class InterPodAffinity(FilterPlugin[None]):
         return [
             Obstacle(f"are in a {key} with a pod {which}", why.nodes, cycle.scenario.names_near(pods, why.nodes, key))
         ]
+
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        reasons = {why.reason for why in shortage.rejections}
+        if AffinityReason.NO_TARGET in reasons or shortage.problem.self_affinity:
+            return _no_target(cycle)
+        return _blocked(shortage, cycle) if reasons else _too_few_domains(shortage, cycle)
 
 
 def _everywhere(term: PodTerm) -> bool:
@@ -173,3 +182,51 @@ def _wants_only_siblings(fleet: Fleet, pod: PodShape) -> bool:
     asked = {requirement for term in pod.affinity for requirement in term.selector or ()}
     at_home = any(term.namespaces == (pod.namespace,) and term.namespace_selector is None for term in pod.affinity)
     return bool(pod.siblings) and at_home and asked.issuperset(pod.siblings or ()) and is_own_target(fleet, pod)
+
+
+def _no_target(cycle: CycleState) -> Diagnosis:
+    terms, widest = cycle.pod.affinity, cycle.results[InterPodAffinity].alternatives[0]
+    keys = " and ".join(dict.fromkeys(term.key for term in terms))
+    if widest.self_affinity:
+        detail = f"all replicas must follow the first into one {keys}, and none has room for them all"
+    elif cycle.scenario.targets_arrive or widest.nodes:
+        detail = f"too few eligible nodes share a {keys} with the pods that the affinity asks for"
+    elif len(terms) > 1:
+        detail = f"no running pod matches all {len(terms)} affinity terms; one pod has to meet them all"
+    else:
+        scope = "" if terms[0].namespaces != (cycle.pod.namespace,) else " in this namespace"
+        detail = f"no running pod{scope} matches {listed(map(str, terms[0].selector or ())) or 'the affinity term'}"
+    return Diagnosis([detail], [], ("affinity", "podAffinity", REQUIRED), RuleId.AFFINITY_UNSATISFIED)
+
+
+def _blocked(shortage: Shortage, cycle: CycleState) -> Diagnosis:
+    details = []
+    pods, namespace = cycle.scenario.fleet.pods, cycle.pod.namespace
+    for whose, reason in (("the pod's", AffinityReason.AVOIDS), ("their", AffinityReason.REPELLED)):
+        for key, nodes, slots in [why.subject for why in cycle.rejections if why.reason is reason][:3]:
+            if closed := (nodes & cycle.eligible).bit_count():
+                # Pods of other namespaces are counted, never named.
+                names = listed((pod.name for pod in pods.each(slots[:50].tolist()) if pod.namespace == namespace), 3)
+                blockers = counted(len(slots), "running pod") + (f" ({names})" if names and shortage.names_pods else "")
+                details.append(f"{blockers}: {whose} anti-affinity on {key} closes {counted(closed, 'eligible node')}")
+    return Diagnosis(details, [], ("affinity", "podAntiAffinity", REQUIRED) if shortage.written.anti_affinity else None)
+
+
+def _too_few_domains(shortage: Shortage, cycle: CycleState) -> Diagnosis:
+    rules, details = shortage.problem.anti_affinity, []
+    for rule in rules[:4]:
+        is_written = not shortage.profile or any(term.key == rule.key for term in shortage.written.anti_affinity)
+        source = "required anti-affinity" if is_written else f"profile {shortage.profile}"
+        spanned = _spanned(cycle, rule, shortage.problem.room > 0)
+        details.append(f"{source} keeps one replica per {rule.key}; eligible nodes span {spanned}")
+    if len(rules) > 1:
+        details.append("each replica needs a domain of its own under every one of these keys")
+    keys = " and ".join(rule.key for rule in rules[:4])
+    return Diagnosis(details, [f"add an eligible node in another {keys}"], rule=RuleId.TOO_FEW_DOMAINS)
+
+
+def _spanned(cycle: CycleState, rule: AntiAffinity, usable: Mask) -> str:
+    names = cycle.scenario.fleet.nodes.domains(rule.key).names
+    codes = np.flatnonzero(np.bincount(rule.codes[usable] + 1)[1:])
+    noun = {"zone": "zone", "region": "region", "hostname": "host"}.get(rule.key.rpartition("/")[2], "domain")
+    return f"{counted(len(codes), noun)} ({listed(names[code] for code in codes[:20])})"

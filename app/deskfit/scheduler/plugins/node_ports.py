@@ -9,15 +9,18 @@ from deskfit.fleet.pods import as_column
 from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
 from deskfit.model.resources import Port
+from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (
     PASSES,
     Blame,
     CycleState,
+    Diagnosis,
     FilterPlugin,
     FilterResult,
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.problem import HOST_PORT, AntiAffinity
@@ -34,6 +37,7 @@ class PortReason(Reason):
 
 class NodePorts(FilterPlugin[None]):
     reads = ("Pod",)
+    capacity_rule = RuleId.HOST_PORT_CONFLICT
     kubelet_checks = True
 
     def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
@@ -47,6 +51,11 @@ class NodePorts(FilterPlugin[None]):
         at, port = cycle.scenario, why.subject
         predicate = f"have host port {port.number}/{port.protocol} in use"
         return [Obstacle(predicate, why.nodes, at.names_near(_holders(at, port), why.nodes))]
+
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        numbers = listed(f"{port.number}/{port.protocol}" for port in cycle.pod.ports)
+        hint = "drop hostPort and reach the pods through a Service"
+        return Diagnosis([f"host port {numbers} allows one pod on each node"], [hint])
 
 
 def _holders(at: Scenario, port: Port) -> Column:

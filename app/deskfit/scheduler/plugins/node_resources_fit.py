@@ -11,10 +11,22 @@ from deskfit.fleet.nodes import LARGEST_AMOUNT
 from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
 from deskfit.model.resources import format_units
-from deskfit.scheduler.framework import Blame, CycleState, FilterPlugin, FilterResult, Obstacle, Reason, Rejection
+from deskfit.model.wording import counted
+from deskfit.scheduler.framework import (
+    Blame,
+    CycleState,
+    Diagnosis,
+    FilterPlugin,
+    FilterResult,
+    Obstacle,
+    Reason,
+    Rejection,
+    Shortage,
+)
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import MOST_NAMED, Scenario
 from deskfit.solver.choices import fitting
+from deskfit.solver.problem import UNLIMITED
 
 _TOO_SMALL = 6  # the distance of a node that no departure would cure
 
@@ -85,6 +97,30 @@ class NodeResourcesFit(FilterPlugin[dict[str, Column]]):
         full, free = offering & ~small, cycle.state(NodeResourcesFit)[name]
         yield Obstacle(having(full, free, "free"), full, _holders(cycle.scenario, name, full))
 
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        nodes, wanted = cycle.scenario.fleet.nodes, demands(cycle.pod.requests)
+        eligible, emptied = nodes.mask(cycle.eligible), cycle.scenario.others_leave
+        free = {name: column[eligible] for name, column in cycle.state(NodeResourcesFit).items()}
+        fits = {name: np.clip(free[name] // amount, 0, UNLIMITED) for name, amount in wanted.items()}
+        name = min(fits, key=lambda name: int(fits[name].sum()))
+        if not cycle.eligible & nodes.offering.get(name, 0):
+            detail = f"no node that meets the pod's node rules offers {name}"
+            return Diagnosis([detail], [f"add a node with {name} that meets them"], self.field, RuleId.NO_ELIGIBLE_NODE)
+        needs = "each pod needs " + ("a pod slot" if name == "pods" else f"{format_units(name, wanted[name])} {name}")
+        state, largest = "allocatable" if emptied else "free", format_units(name, int(free[name].max(initial=0)))
+        if fits[name].any():
+            room = counted(int(np.min(list(fits.values()), axis=0).sum()), "pod")
+            return Diagnosis(
+                [f"{needs}; what is {state} on the eligible nodes holds {room}"], [f"add nodes with {name}"]
+            )
+        if not (large := cycle.eligible & from_mask(nodes.allocatable[name] >= wanted[name])):
+            detail = f"{needs}; the most that an eligible node has {state} is {largest}"
+            return Diagnosis([detail], ["lower the request, or add a node that is large enough"], self.field)
+        if emptied:
+            detail = f"{needs}; DaemonSet and static pods, which never leave, leave at most {largest}"
+            return Diagnosis([detail], ["lower the request, or that of the DaemonSets on those nodes"], self.field)
+        return _full(shortage, large.bit_count(), name, wanted[name])
+
     def distance(self, why: Rejection, cycle: CycleState) -> float | np.ndarray:
         name = why.subject
         amount = demands(cycle.pod.requests)[name]
@@ -113,3 +149,17 @@ def _holders(at: Scenario, resource: str, among: Bits) -> tuple[str, ...]:
     holding = (pod for pod in there if pod.requests.get(resource))
     largest = nsmallest(MOST_NAMED, holding, lambda pod: (-pod.requests[resource], pod.namespace, pod.name))
     return tuple(f"{pod.namespace}/{pod.name}" for pod in largest)
+
+
+def _full(shortage: Shortage, nodes: int, resource: str, amount: int) -> Diagnosis:
+    """Says that the nodes are large enough, and taken."""
+    is_gpu = shortage.is_gpu(resource)
+    if resource == "pods" or (is_gpu and amount == 1):
+        lack = f"no free {'GPU' if is_gpu else 'pod slot'}"
+    else:
+        lack = f"less than {format_units(resource, amount)} {resource} free"
+    detail = f"all {nodes} suitable nodes have {lack}" if nodes > 1 else f"the one suitable node has {lack}"
+    hint = "wait for other pods to leave, or add such nodes" + (
+        ", or give the profile a fallback" * (is_gpu and bool(shortage.profile))
+    )
+    return Diagnosis([detail], [hint])

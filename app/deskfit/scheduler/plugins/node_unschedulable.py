@@ -3,7 +3,18 @@
 from deskfit.model.findings import RuleId
 from deskfit.model.nodes import CORDON, tolerated
 from deskfit.model.pods import PodShape
-from deskfit.scheduler.framework import PASSES, Blame, CycleState, FilterPlugin, FilterResult, Reason, Rejection
+from deskfit.scheduler.framework import (
+    PASSES,
+    UNAVAILABLE,
+    Blame,
+    CycleState,
+    Diagnosis,
+    FilterPlugin,
+    FilterResult,
+    Reason,
+    Rejection,
+    Shortage,
+)
 from deskfit.scheduler.scenario import Scenario
 
 
@@ -17,3 +28,6 @@ class NodeUnschedulable(FilterPlugin[None]):
         if not cordoned or at.nodes_recover or tolerated(CORDON, pod.tolerations):
             return PASSES
         return FilterResult((Rejection(CordonReason.CORDONED, cordoned),))
+
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        return Diagnosis([UNAVAILABLE], [])

@@ -23,6 +23,7 @@ from deskfit.scheduler.framework import (
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
     Supply,
 )
 from deskfit.scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -80,10 +81,10 @@ class NodeVolumeLimits(FilterPlugin[list[Attachments]]):
         most = int(attach_limits(fleet)[why.subject][fleet.nodes.mask(why.nodes)].max(initial=0))
         return [Obstacle(f"can attach no more volumes of {why.subject} (the limit is {most})", why.nodes)]
 
-    def diagnose(self, why: list[Rejection], cycle: CycleState) -> Diagnosis:
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
         drivers = listed(demand.driver for demand in cycle.state(NodeVolumeLimits))
         detail = f"the eligible nodes are at or near their limit on attached volumes of {drivers}"
-        return Diagnosis([detail], ["use fewer volumes for each pod, or add nodes"])
+        return Diagnosis([detail], ["use fewer volumes for each pod, or add nodes"], self.field)
 
 
 def _demands(fleet: Fleet, pod: PodShape) -> list[Attachments]:

@@ -15,17 +15,19 @@ from deskfit.scheduler.framework import (
     PASSES,
     Blame,
     CycleState,
+    Diagnosis,
     FilterPlugin,
     FilterResult,
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.plugins.node_affinity import attracted
 from deskfit.scheduler.plugins.taint_toleration import TaintToleration
 from deskfit.scheduler.scenario import Scenario
-from deskfit.solver.problem import UNLIMITED, Spread
+from deskfit.solver.problem import UNLIMITED, Spread, totals
 
 _MESSAGE = "node(s) didn't match pod topology spread constraints"
 _TOO_FULL = "are in a domain that a spread constraint finds too full"
@@ -55,6 +57,7 @@ class SpreadState(NamedTuple):
 class PodTopologySpread(FilterPlugin[list[SpreadState] | None]):
     reads = ("Node", "Pod")
     field = ("topologySpreadConstraints",)
+    capacity_rule = RuleId.SPREAD_UNSATISFIABLE
 
     def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
         if not pod.spreads or not pod.hard_spreads:
@@ -83,6 +86,27 @@ class PodTopologySpread(FilterPlugin[list[SpreadState] | None]):
         matching = at.split(pods.selected(constraint.selector or None, [cycle.pod.namespace]))[0]
         counting = matching[~pods.terminating[matching]]
         return [Obstacle(predicate, why.nodes, at.names_near(counting, why.nodes, constraint.key))]
+
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        details = []
+        nodes = cycle.scenario.fleet.nodes
+        for constraint, unlabelled, skewed, domains, rule in (cycle.state(PodTopologySpread) or [])[:4]:
+            about = f"the spread over {constraint.key} (maxSkew {constraint.max_skew})"
+            if not cycle.eligible & ~unlabelled:
+                details.append(f"{about} admits only nodes with that label, and no eligible node has it")
+            elif rule is None:
+                details += [f"{about} finds domains too full of other pods"] if skewed else []
+            elif rule.too_few:
+                found = f"finds {counted(domains, 'domain')}, below minDomains {constraint.min_domains}"
+                details.append(f"{about} {found}, so each takes {constraint.max_skew} at most")
+            elif rule.binding.any():
+                room = totals(rule.codes, shortage.problem.room, len(rule.counts))
+                tightest = int(np.where(rule.binding, room + rule.counts + rule.lift, UNLIMITED**2).argmin())
+                name, held = nodes.domains(rule.key).names[tightest], counted(int(room[tightest]), "replica")
+                details.append(
+                    f"{about} counts {counted(domains, 'domain')}; {name} has room for {held}, which caps the rest"
+                )
+        return Diagnosis(details, [], self.field if shortage.written.spreads else None)
 
 
 def _held_down(at: Scenario, state: SpreadState) -> str:

@@ -8,6 +8,7 @@ from deskfit.model.nodes import Taint, tolerated
 from deskfit.model.pods import PodShape
 from deskfit.model.wording import listed
 from deskfit.scheduler.framework import (
+    UNAVAILABLE,
     Blame,
     CycleState,
     Diagnosis,
@@ -16,6 +17,7 @@ from deskfit.scheduler.framework import (
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import Scenario
@@ -64,12 +66,14 @@ class TaintToleration(FilterPlugin[dict[Taint, Bits]]):
         passing = "passing " if why.reason is TaintReason.PASSING else ""
         return [Obstacle(f"have the {passing}taint {why.subject}", why.nodes)]
 
-    def diagnose(self, why: list[Rejection], cycle: CycleState) -> Diagnosis:
-        taints: list[Taint] = [one.subject for one in why if one.nodes & cycle.attracted]
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        if shortage.rejections[0].reason is TaintReason.PASSING:
+            return Diagnosis([UNAVAILABLE], [])
+        taints: list[Taint] = [one.subject for one in shortage.rejections if one.nodes & cycle.attracted]
         details = [f"the pod does not tolerate {listed(map(str, taints), 3)}"]
         for taint in taints[:3]:
             for toleration in cycle.pod.tolerations:
                 if toleration.key == taint.key:
                     field = "effect" if toleration.effect not in ("", taint.effect) else "value"
                     details.append(f"its toleration for {taint.key} has the {field} {getattr(toleration, field)!r}")
-        return Diagnosis(details, [])
+        return Diagnosis(details, [], self.field)

@@ -20,6 +20,7 @@ from deskfit.scheduler.framework import (
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.node_template import ANY_NODE, NodeTemplate
 from deskfit.scheduler.scenario import Scenario
@@ -48,6 +49,7 @@ class BindingReason(Reason):
 class VolumeBinding(FilterPlugin[VolumeConstraints]):
     reads = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSIDriver", "CSIStorageCapacity")
     field = ("volumes",)
+    capacity_rule = RuleId.VOLUME_CONFLICT
     kubelet_checks = True  # for its state alone
 
     def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
@@ -85,9 +87,17 @@ class VolumeBinding(FilterPlugin[VolumeConstraints]):
         needs = listed((str(rule) for term in terms for rule in term.labels + term.names), 2)
         return [Obstacle(f"are out of reach of claim {why.subject}, which needs {needs}", why.nodes)]
 
-    def diagnose(self, why: list[Rejection], cycle: CycleState) -> Diagnosis:
-        hints = ["ask for a smaller volume, or add storage where the eligible nodes are"]
-        return Diagnosis(cycle.state(VolumeBinding).shortages()[:6], hints)
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        if any(why.reason is BindingReason.NO_STORAGE for why in shortage.rejections):
+            hints = ["ask for a smaller volume, or add storage where the eligible nodes are"]
+            return Diagnosis(cycle.state(VolumeBinding).shortages()[:6], hints, self.field)
+        details, ties = [reason for each in shortage.volumes for reason in each.shortages()], []
+        for each in shortage.volumes:
+            places = [(claim, terms[0].labels + terms[0].names) for claim, terms in each.places.items()]
+            for claim, rules in (*places, *each.zones.items()):
+                ties.append(f"claim {claim} ties its pod to {listed(map(str, rules), 2)}")
+        hints = ["move the volume, or add a suitable node where it is"] if ties else []
+        return Diagnosis([*details, *ties][:6], hints, self.field)
 
 
 def _sure_capacity(pod: PodShape, at: Scenario, cycle: CycleState) -> Column | None:

@@ -9,11 +9,13 @@ from deskfit.scheduler.framework import (
     PASSES,
     Blame,
     CycleState,
+    Diagnosis,
     FilterPlugin,
     FilterResult,
     Obstacle,
     Reason,
     Rejection,
+    Shortage,
 )
 from deskfit.scheduler.plugins.volume_binding import VolumeBinding
 from deskfit.scheduler.scenario import Scenario
@@ -43,3 +45,6 @@ class VolumeZone(FilterPlugin[None]):
     def describe(self, why: Rejection, cycle: CycleState) -> Iterable[Obstacle]:
         needs = listed(map(str, cycle.state(VolumeBinding).zones[why.subject]), 2)
         return [Obstacle(f"are out of reach of claim {why.subject}, which needs {needs}", why.nodes)]
+
+    def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
+        return VolumeBinding().diagnose(shortage, cycle)

@@ -1,0 +1,57 @@
+"""Pods that have no node yet, and where each of them can go."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import islice
+
+from deskfit.apiserver.preparation import scheduler_sees
+from deskfit.context import Context
+from deskfit.fleet.bits import Bits, from_mask
+from deskfit.fleet.fleet import Fleet
+from deskfit.model.fields import InvalidObject, identity
+from deskfit.model.pod_info import PodInfo
+from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
+from deskfit.model.waiting import Waiting
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
+from deskfit.solver.budget import QUICK_STEPS, StepBudget
+
+MOST_PENDING = 2048  # a review looks at the newest, since the scheduler has yet to get to them
+
+
+def pending_pods(fleet: Fleet, without: Collection[int] = (), most: int | None = None) -> list[PodInfo]:
+    """Lists the pods that wait for a node, oldest first. With `most`, it lists only so many of the newest."""
+    gone = set(without)
+    newest = fleet.pods.each(slot for slot in islice(reversed(fleet.pods.unbound), most) if slot not in gone)
+    return [pod for pod in newest if not pod.terminating][::-1]
+
+
+def shape_of(context: Context, waiting: Waiting | None) -> PodShape | None:
+    """Reads a Pending pod as the scheduler sees it. Returns None if it is too large or malformed."""
+    try:
+        manifest = waiting.manifest if waiting else None
+        return scheduler_sees(context, manifest, identity(manifest)[0]) if manifest else None
+    except InvalidObject:
+        return None
+
+
+def filter_pending(
+    context: Context, scenario: Scenario, waiting: Waiting | None, steps: int = QUICK_STEPS
+) -> FilterResults | None:
+    """Runs the filters for a Pending pod, on a budget of its own: another tenant's rules must cost a review little."""
+    try:
+        shape = shape_of(context, waiting)
+        return FilterResults(replace(scenario, budget=StepBudget(steps)), shape) if shape else None
+    except InvalidObject:
+        return None
+
+
+def is_held_back(filtered: FilterResults) -> bool:
+    """Tells whether something other than the nodes keeps the default scheduler from placing a pod."""
+    pod = filtered.pod
+    return pod.gated or pod.scheduler != DEFAULT_SCHEDULER or bool(filtered.volumes.blocked) or not filtered.limit
+
+
+def open_nodes(filtered: FilterResults) -> Bits:
+    """Returns the nodes that would take the pod now."""
+    return 0 if is_held_back(filtered) else from_mask(filtered.problems()[0].open_rows())
