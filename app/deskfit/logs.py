@@ -7,7 +7,7 @@ import traceback
 from datetime import UTC, datetime
 from pathlib import PurePath
 
-from deskfit.model.escaping import to_json
+from deskfit.model.wording import to_json
 
 _FRAMES = 12
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deskfit.manifests.yaml_writer import to_yaml
-from deskfit.model.escaping import printable, to_json
+from deskfit.manifests.rewriting import to_yaml
+from deskfit.model.wording import printable, to_json
 from tests.support.cluster import deployment, pod, profile
 from tests.support.files import objects, run, write
 from tests.support.webhook import GPU, ZONE, gpu_node

@@ -7,7 +7,6 @@ from deskfit.model.pod_info import Owner
 from deskfit.model.pods import parse_pod
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.scenario import Scenario
-from deskfit.solver.budget import StepBudget
 from tests.devices.builders import (
     API,
     ATTRIBUTES,
@@ -83,8 +82,8 @@ VERDICTS = {
     ),
     "all takes the node": ([*TWO_L4, *machine("b"), template(ALL)], 2, "impossible", (1, 1)),
     "all waits for the last": ([*TWO_L4, *holder("x", "a", 0), template(ALL)], 1, "waits", (0, 0)),
-    "alternatives add up": ([*MIXED, template([BIG, asking(count=2)])], 3, "fits", (3, 3)),
-    "the first alternative binds for now only": ([*TWO_L4, template([asking(count=2), ANY])], 2, "waits", (1, 1)),
+    "alternatives add up at best": ([*MIXED, template([BIG, asking(count=2)])], 3, "may-fit", (2, 3)),
+    "any alternative may be taken": ([*TWO_L4, template([asking(count=2), ANY])], 2, "may-fit", (1, 2)),
     "the order of devices decides": ([*MIXED, template(ANY, BIG)], 2, "may-fit", (1, 2)),
     "the search backtracks": ([*machine("a", "L40S", "T4"), template(ANY, BIG)], 1, "fits", (1, 1)),
     "a match across drivers": (
@@ -320,12 +319,12 @@ def test_a_finding_says_what_is_lacking_and_names_no_other_namespace(objects, sa
     assert "secret" not in words(judgement) and "hidden" not in words(judgement)
 
 
-def test_a_search_that_runs_out_of_steps_gives_wider_bounds():
+def test_many_unlike_requests_give_wider_bounds():
     """32 requests that each select another part of 60 devices."""
     cards = [gpu(attributes={"index": {"int": index}}) for index in range(60)]
     requests = [asking(f"({ATTRIBUTES}.index * {n + 3}) % 61 < 40") for n in range(32)]
     engine = engine_of(*CLASSES, *machine("a", *cards), template(*requests))
-    assert outcome(engine.judge(desktops(kind="Pod"), budget=StepBudget(70_000))) == ("may-fit", (0, 1))
+    assert outcome(engine.judge(desktops(kind="Pod"))) == ("may-fit", (0, 1))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from deskfit.fleet.bits import union
 from deskfit.model.findings import RuleId
 from deskfit.model.kinds import KINDS
 from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.nodes import parse_node
+from deskfit.model.pod_info import parse_pod_info
 from deskfit.model.workloads import parse_workload
 from deskfit.scheduler.filtering import PLUGINS, FilterResults
 from deskfit.scheduler.framework import Blame, FilterPlugin, FilterResult, Reason, Rejection
@@ -119,7 +121,9 @@ def test_a_scenario_never_writes_to_its_fleet():
     engine = engine_of(node("a"))
     before = engine.fleet.version, list(engine.names("Pod")), list(engine.names("Node"))
     pod = prepare(engine.context(), parse_workload(workload())).resolved.pod
-    assumed = Scenario(engine.fleet).assume(objects=[node("b", gpus=2), running("p", "a")])
+    assumed = Scenario(engine.fleet).assume(
+        nodes=[parse_node(node("b", gpus=2))], pods=[parse_pod_info(running("p", "a"))]
+    )
     assert FilterResults(assumed, pod).problems()[0].room.sum() == 2
     assert FilterResults(replace(assumed, cordoned=assumed.fleet.nodes.named("b")), pod).feasible == 0
     assert (engine.fleet.version, list(engine.names("Pod")), list(engine.names("Node"))) == before

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from deskfit.manifests.mistakes import PLACING, TYPES
-from deskfit.manifests.yaml_writer import to_yaml
+from deskfit.manifests.rewriting import to_yaml
 from testbed.tools import KUBERNETES
 from tests.support.files import objects
 

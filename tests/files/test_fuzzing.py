@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from deskfit.engine.engine import Engine
 from deskfit.manifests.load import load_cluster, load_profiles, load_settings
+from deskfit.manifests.rewriting import to_yaml
 from deskfit.manifests.text import InputError
-from deskfit.manifests.yaml_writer import to_yaml
 from deskfit.model.fields import InvalidObject
 from deskfit.model.resources import get_quantities, parse_milli
 from deskfit.model.selectors import can_hold, get_node_terms, get_selector, matches

@@ -9,7 +9,7 @@ import yaml
 
 from deskfit.manifests import limits
 from deskfit.manifests.reading import read_manifests
-from deskfit.manifests.yaml_writer import to_yaml
+from deskfit.manifests.rewriting import to_yaml
 from tests.support.files import SPREAD, objects, read, write
 
 CLEAN = yaml.safe_load(SPREAD)

@@ -136,17 +136,12 @@ def test_desktops_that_run_already_keep_their_seats():
     assert not {"order-dependent", "not-together"} & {one.rule for one in warnings(report)}
 
 
-@pytest.mark.parametrize(
-    ("helper", "verdict"),
-    [
-        pytest.param({"nodeSelector": {ZONE: "c"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}, "may-fit"),
-        pytest.param({}, "impossible", id="not one that cannot reach the empty zone"),
-    ],
-)
-def test_another_workload_can_even_out_a_spread(helper, verdict):
+@pytest.mark.parametrize(("replicas", "verdict"), [(4, "may-fit"), (5, "impossible")])
+def test_another_workload_can_even_out_a_spread_by_as_much_as_it_has_replicas(replicas, verdict):
     fleet = cluster(node("a", "a"), node("b", "b"), node("c", "c", taints=["spot"]))
     shared = {"labels": {"svc": "gw"}, "topologySpreadConstraints": [spread(selector={"matchLabels": {"svc": "gw"}})]}
-    report = fleet.check([workload(4, 0, **shared), workload(1, 0, name="spot", **shared, **helper)])
+    helper = {"nodeSelector": {ZONE: "c"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}
+    report = fleet.check([workload(replicas, 0, **shared), workload(1, 0, name="spot", **shared, **helper)])
     assert (report.results[0].verdict, report.passed) == (verdict, verdict == "may-fit")
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import deskfit
 from deskfit.model.names import ZONE
 from deskfit.plan.budgets import budgets_blocking_drains
 from deskfit.plan.planning import Question, describe_pending, make_plan
@@ -9,6 +10,7 @@ from deskfit.solver.budget import TooMuchWork
 from tests.plan.builders import budget, cluster, machine, outcomes, running
 from tests.support import engine as build
 from tests.support.engine import GPU, quota
+from tests.support.files import ROOT
 
 FLEET = [machine("l40s-a1"), machine("l40s-a2"), machine("t4-b"), machine("t4-c")]
 ZONE_A = f"{ZONE}=a"
@@ -74,9 +76,20 @@ def test_a_pod_whose_rules_are_not_in_the_view_is_never_said_to_move():
 
 def test_a_sibling_of_another_size_does_not_stand_in_for_a_pod():
     head, worker = (build.running(name, "t4-b", gpus, owner=("RayCluster", "r")) for name, gpus in (("h", 0), ("w", 2)))
-    fleet = cluster(machine("t4-b"), build.node("small", gpus=1), head, worker)._view.engine
-    found = make_plan(fleet.context(), Question(lose=["node/t4-b"]), lambda kind, *_: head if kind == "Pod" else None)
+    found = cluster(machine("t4-b"), build.node("small", gpus=1), head, worker).plan(lose=["node/t4-b"])
     assert outcomes(found) == {"h": "moves", "w": "stranded"}
+
+
+def test_a_sibling_with_other_node_rules_does_not_stand_in_for_a_pod():
+    found = deskfit.Cluster.from_files(ROOT / "tests/data/cases/unlike-siblings.yaml").plan(lose=["node/b1"])
+    assert outcomes(found) == {"bob": "stranded"}
+
+
+def test_siblings_that_are_displaced_together_keep_their_own_node_rules():
+    owner = ("DesktopSet", "team")
+    pods = [build.running(zone, "gone", owner=owner, nodeSelector={ZONE: zone}) for zone in "ab"]
+    nodes = [build.node("gone", "a", 2), build.node("left", "a", 2)]
+    assert outcomes(cluster(*nodes, *pods).plan(lose=["node/gone"])) == {"a": "moves", "b": "stranded"}
 
 
 def test_a_pending_pod_whose_rules_cost_too_much_is_unknown_and_no_error(monkeypatch):

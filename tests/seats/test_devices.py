@@ -2,11 +2,15 @@
 
 import pytest
 
+from deskfit.admission.assumed_pods import HOLD_SECONDS
+from deskfit.fleet.fleet import State
+from deskfit.model import kinds
+from deskfit.profiles.claims import claim_template
 from deskfit.reports.capacity import NodeSurvey, count_seats
 from deskfit.reports.explain import explain_manifest
 from tests.devices import builders
 from tests.support.engine import node, profile
-from tests.support.seats import FrontDesk, tier_of
+from tests.support.seats import FrontDesk, bound, tier_of
 
 BY_CLAIM = profile(
     "desk",
@@ -59,3 +63,22 @@ def test_capacity_counts_claimed_devices_by_model():
 def test_a_virtual_machine_is_explained_by_its_launcher():
     found = explain_manifest(builders.engine_of(node("plain", gpus=0)).context(), builders.virtual_machine())
     assert found.judgement.kind == "VirtualMachine" and found.attempt.reasons and not found.attempt.ranking
+
+
+@pytest.mark.parametrize("seen_first", ["the allocation", "the binding"])
+def test_a_device_is_counted_once_whichever_watch_is_ahead(seen_first):
+    front = front_desk(*builders.machine("a", "L4", "L4", "T4"))
+    front.engine.fleet.sync_status.report(kinds.RESOURCE_CLAIM, State.CURRENT)
+    front.engine.blind = None
+    pod = front.admit(name="first")
+    [entry] = pod["spec"]["resourceClaims"]
+    pod["status"] = {"resourceClaimStatuses": [{"name": entry["name"], "resourceClaimName": "made"}]}
+    made = builders.claim(name="made")
+    events = [builders.allocated(made, "a", [0], ["first"], owner="first"), bound(pod, "a")]
+    template = claim_template(front.engine.profiles["desk"].spec.gpu, front.engine.hardware.catalogue, "default")
+    for obj in (template, pod, made):
+        front.engine.put(obj)
+    for event in events if seen_first == "the allocation" else reversed(events):
+        front.engine.put(event)
+        front.now += HOLD_SECONDS
+        assert [tier_of(front.admit()) for _ in range(2)] == [0, 1]

@@ -2,12 +2,14 @@
 
 import gc
 
+import jsonpatch
 import pytest
 
+from deskfit.admission import mutate as mutation
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, HOLD_SECONDS, MOST_HOLDS, AssumedKey
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.solver.budget import FULL_STEPS, QUICK_STEPS, OutOfBudget, StepBudget
-from tests.support.engine import GPU, HOSTNAME, apart, profile, quota, running
+from tests.support.engine import GPU, HOSTNAME, apart, profile, quota, running, thing
 from tests.support.seats import SHARED, FrontDesk, a10, bound, desk, gpu_of, refused_by_scheduler, t4
 
 
@@ -145,4 +147,38 @@ def test_many_new_pods_are_read_once_off_the_event_loop_and_forgotten_with_their
     for number in range(100):
         front.engine.remove("Pod", "default", f"waiting-{number}")
     gc.collect()
-    assert not front.engine.holds.contenders
+    assert not front.engine.holds.examined
+
+
+@pytest.mark.parametrize(("when_full", "expected"), [("wait", [GPU, SHARED]), ("deny", [GPU, None])])
+def test_two_reviews_at_once_do_not_both_get_the_last_seat(when_full, expected, monkeypatch):
+    """The second review runs whole while the first is choosing, as one on the loop does beside one on the worker."""
+    front = FrontDesk(a10("a"), *([t4("t")] if when_full == "wait" else []), desk(whenFull=when_full))
+    choose, given = mutation.choose, []
+
+    def review():
+        decision = front.review(pod := front.pod())
+        given.append(gpu_of(jsonpatch.apply_patch(pod, decision.patch)) if decision.allowed else None)
+
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(mutation, "choose", choose)
+        chosen = choose(*arguments, **options)
+        review()
+        return chosen
+
+    monkeypatch.setattr(mutation, "choose", interrupted)
+    review()
+    assert given == expected
+    assert len(front.engine.holds) == len([one for one in expected if one])
+
+
+@pytest.mark.parametrize("pools", [50, 200, 1000])
+def test_a_small_budget_never_makes_a_pod_look_malformed(pools):
+    declared = {"allocatable": {GPU: 1}, "maxNodes": 2}
+    many = [
+        thing("DesktopPool", f"p{n}", "deskfit.io/v1alpha1", spec=declared | {"labels": {"pool": f"p{n}"}})
+        for n in range(pools)
+    ]
+    front = FrontDesk(a10("a"), t4("t"), desk(), *many)
+    assert front.review(front.pod(), budget=StepBudget(QUICK_STEPS)).allowed
+    assert len(front.engine.holds) == 1

@@ -22,7 +22,7 @@ PROGRAM = """#!{python}
 import functools
 from deskfit.cli.main import main
 from deskfit.webhook import server
-server.Limits = functools.partial(server.Limits, **{limits})
+server.ConnectionLimits = functools.partial(server.ConnectionLimits, **{limits})
 main()
 """
 

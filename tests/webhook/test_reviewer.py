@@ -9,8 +9,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from deskfit.admission import validate as admission
-from deskfit.admission.decision import Decision
+from deskfit.admission.reviews import Decision
 from deskfit.engine.engine import Engine
 from deskfit.kube.cache_lock import Busy, CacheLock
 from deskfit.logs import JsonFormatter
@@ -51,7 +50,7 @@ def test_an_internal_error_stops_only_a_pod_that_would_lack_its_profile(monkeypa
         harness = Harness()
         return await harness.ask(path, operation=operation), harness.errors("internal")
 
-    monkeypatch.setattr(admission, path[1:], broken)
+    monkeypatch.setattr(module, path[1:], broken)
     with caplog.at_level(logging.ERROR):
         response, errors = asyncio.run(scenario())
     assert (response["allowed"], errors) == (allowed, 1)
@@ -64,10 +63,10 @@ def test_an_internal_error_stops_only_a_pod_that_would_lack_its_profile(monkeypa
 def test_a_hard_case_holds_up_neither_easy_ones_nor_for_long_other_hard_ones(monkeypatch):
     began, release = threading.Event(), threading.Event()
 
-    def validate(_engine, request, *, budget=None, **_):
+    def validate(context, request, **_):
         if request["name"] == "easy":
             return Decision(True, warnings=("easy",))
-        if budget and not budget.spend(100_000):
+        if not context.budget.spend(100_000):
             return Decision(True, warnings=("wider bounds",))
         began.set()
         release.wait(60)
@@ -82,15 +81,15 @@ def test_a_hard_case_holds_up_neither_easy_ones_nor_for_long_other_hard_ones(mon
         release.set()
         return [said(answer) for answer in (*answers, await first)], harness.errors("overload")
 
-    monkeypatch.setattr(admission, "validate", validate)
+    monkeypatch.setattr(module, "validate", validate)
     assert asyncio.run(scenario()) == (["easy", "wider bounds", "exact"], 1)
 
 
 def test_one_namespaces_hard_cases_take_one_place_in_the_workers_queue(monkeypatch):
     order = []
 
-    def validate(_engine, request, *, budget=None, **_):
-        if budget and not budget.spend(100_000):
+    def validate(context, request, **_):
+        if not context.budget.spend(100_000):
             return Decision(True, warnings=("wider bounds",))
         order.append(request["namespace"])
         return Decision(True, warnings=("exact",))
@@ -99,7 +98,7 @@ def test_one_namespaces_hard_cases_take_one_place_in_the_workers_queue(monkeypat
         harness = Harness()
         return await asyncio.gather(*(harness.ask("/validate", namespace=name) for name in ["loud"] * 50 + ["quiet"]))
 
-    monkeypatch.setattr(admission, "validate", validate)
+    monkeypatch.setattr(module, "validate", validate)
     assert said(asyncio.run(scenario())[-1]) == "exact"
     assert order.index("quiet") == 1
 
@@ -107,7 +106,7 @@ def test_one_namespaces_hard_cases_take_one_place_in_the_workers_queue(monkeypat
 def test_one_namespaces_costly_reviews_let_another_pass_on_the_loop(monkeypatch):
     order = []
 
-    def mutate(_engine, request, **_):
+    def mutate(_context, _assumed, request, **_):
         order.append(request["namespace"])
         return Decision()
 
@@ -115,7 +114,7 @@ def test_one_namespaces_costly_reviews_let_another_pass_on_the_loop(monkeypatch)
         harness = Harness()
         await asyncio.gather(*(harness.ask("/mutate", namespace=name) for name in ["loud"] * 20 + ["quiet"]))
 
-    monkeypatch.setattr(admission, "mutate", mutate)
+    monkeypatch.setattr(module, "mutate", mutate)
     monkeypatch.setattr(fairness, "thread_time", itertools.count(step=0.006).__next__)
     asyncio.run(scenario())
     assert order == ["loud", "quiet"] + ["loud"] * 19
@@ -133,7 +132,7 @@ def test_a_large_review_never_runs_on_the_loop_however_busy_the_worker_is(monkey
         harness = Harness()
         return await asyncio.gather(*(harness.ask(path, size=1 << 20) for _ in range(20)))
 
-    monkeypatch.setattr(admission, path[1:], decide)
+    monkeypatch.setattr(module, path[1:], decide)
     last = asyncio.run(scenario())[-1]
     assert (last["allowed"], "too busy" in said(last)) == (allowed, True)
     assert threads and threading.current_thread() not in threads

@@ -69,7 +69,7 @@ class AssumedPods:
 
     def __init__(self) -> None:
         # What has been worked out about Pending pods. An entry goes with its pod's record.
-        self.contenders: WeakKeyDictionary[Waiting, QueuedPod | None] = WeakKeyDictionary()
+        self.examined: WeakKeyDictionary[Waiting, QueuedPod | None] = WeakKeyDictionary()
         self._lock = threading.Lock()
         self._version = 0
         self._holds: OrderedDict[AssumedKey, AssumedPod] = OrderedDict()

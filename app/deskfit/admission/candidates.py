@@ -1,4 +1,4 @@
-"""One of a Pod's choices, and what its prospects are. Each step is taken only when it is asked for."""
+"""One of a Pod's choices, and what its candidates are. Each step is taken only when it is asked for."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -46,23 +46,23 @@ class NewPod:
     profile: DesktopProfile
     namespace: str
     scenario: Scenario
-    contenders: SchedulingQueue
+    queue: SchedulingQueue
 
 
 class GpuCandidate:
-    def __init__(self, applicant: NewPod, choice: Choice) -> None:
+    def __init__(self, new_pod: NewPod, choice: Choice) -> None:
         self.choice = choice
-        self._applicant, self._scenario, self._contenders = applicant, applicant.scenario, applicant.contenders
+        self._new_pod, self._scenario, self._queue = new_pod, new_pod.scenario, new_pod.queue
 
     @lazy
     def injection(self) -> Injection:
-        applicant = self._applicant
-        return applicant.context.injector.inject(applicant.pod, applicant.profile, applicant.namespace, self.choice)
+        new_pod = self._new_pod
+        return new_pod.context.injector.inject(new_pod.pod, new_pod.profile, new_pod.namespace, self.choice)
 
     @lazy
     def filtered(self) -> FilterResults:
         """Raises InvalidObject."""
-        shape = scheduler_sees(self._applicant.context, self.injection.pod, self._applicant.namespace)
+        shape = scheduler_sees(self._new_pod.context, self.injection.pod, self._new_pod.namespace)
         rules = len(shape.node_terms or ()) + len(shape.preferred_nodes) + len(shape.tolerations)
         self._scenario.budget.charge(_STEPS_PER_CHOICE + rules * _STEPS_PER_RULE)
         return FilterResults(self._scenario, shape)
@@ -76,7 +76,7 @@ class GpuCandidate:
         """On the nodes that are there: FREE, CONTESTED or NONE."""
         if self.is_sold_out or self.within_quota is Seat.NONE:
             return Seat.NONE
-        on_nodes = self._after_contenders(self.filtered)
+        on_nodes = self._after_the_queue(self.filtered)
         return self.within_quota if on_nodes is Seat.FREE else on_nodes
 
     @lazy
@@ -87,7 +87,7 @@ class GpuCandidate:
             return False
         if resource not in nodes.offering:
             return True
-        excluded = self._applicant.context.injector.exclusions(self._applicant.profile, self.choice)
+        excluded = self._new_pod.context.injector.exclusions(self._new_pod.profile, self.choice)
         spare = from_mask(nodes.allocatable[resource] > self._scenario.used(resource))
         return not spare & nodes.present & ~union(bits for _, bits in excluded)
 
@@ -98,10 +98,10 @@ class GpuCandidate:
         if not all(allowance.now for allowance in allowances):
             return Seat.NONE
         for allowance in allowances:
-            if allowance.now > len(self._contenders.standing.in_namespace):
+            if allowance.now > len(self._queue.snapshot.in_namespace):
                 continue
             # The quota's status may count a held pod already, so the held are added to those in the view instead.
-            held = self._contenders.held_in_namespace
+            held = self._queue.held_in_namespace
             promised = quota.total_charge(allowance.key, held)
             if allowance.others + promised + allowance.each <= allowance.hard:
                 continue
@@ -119,11 +119,9 @@ class GpuCandidate:
             return False
         growth, shape = Growth(self.filtered), self.filtered.pod
         seats = sum(growth.seats.values())
-        if not seats or not self._contenders.at_most:
+        if not seats or not self._queue.at_most:
             return bool(seats)
-        ahead = [
-            one.pod for one in self._contenders.asking_for(self.choice.resource) if one.pools & growth.seats.keys()
-        ]
+        ahead = [one.pod for one in self._queue.asking_for(self.choice.resource) if one.pools & growth.seats.keys()]
         free_now = int(self.problem.room.sum())  # these seats go to the pods ahead first
         mates = (pod for pod in ahead if pod.namespace == shape.namespace)
         siblings = Counter(key for pod in mates for key in repelling_keys(self._scenario, shape, pod))
@@ -141,7 +139,7 @@ class GpuCandidate:
         leaving = leaving[self._scenario.fleet.nodes.mask(self.filtered.eligible)[pods.node_of[leaving]]]
         without = {*self._scenario.without, *leaving[:_MOST_LEAVING].tolist()}
         filtered = FilterResults(replace(self._scenario, without=without), self.filtered.pod)
-        return self._after_contenders(filtered) is not Seat.NONE
+        return self._after_the_queue(filtered) is not Seat.NONE
 
     @property
     def preempts(self) -> bool:
@@ -172,14 +170,14 @@ class GpuCandidate:
     def ahead(self) -> list[QueuedPod]:
         """Those that can take the room that this choice has."""
         nodes = from_mask(self.problem.room > 0)
-        held = [one for one in self._contenders.held if one.reach & nodes]
-        return self._contenders.waiting_for(self.choice.resource, nodes) + held
+        held = [one for one in self._queue.held if one.reach & nodes]
+        return self._queue.waiting_for(self.choice.resource, nodes) + held
 
-    def _after_contenders(self, filtered: FilterResults) -> Seat:
-        roomy, most = filtered.feasible.bit_count(), self._contenders.at_most
+    def _after_the_queue(self, filtered: FilterResults) -> Seat:
+        roomy, most = filtered.feasible.bit_count(), self._queue.at_most
         if not roomy or not filtered.limit:
             return Seat.NONE
-        # Each contender can spoil one node at most, unless HA ties the pod to it.
+        # Each queued can spoil one node at most, unless HA ties the pod to it.
         if roomy <= most or (most and self._has_siblings(filtered) and not _outlasts(filtered, most)):
             return self._by_trial(filtered, filtered.problems()[0])
         if not filtered.spreads:
@@ -193,12 +191,12 @@ class GpuCandidate:
         shape, fleet = filtered.pod, self._scenario.fleet
         if not (shape.anti_affinity or filtered.spreads):
             return False
-        pending = self._contenders.pending if fleet.pods.unbound else []
-        mates = [pod for pod in pending if pod.namespace == shape.namespace] + self._contenders.held_in_namespace
+        pending = self._queue.pending if fleet.pods.unbound else []
+        mates = [pod for pod in pending if pod.namespace == shape.namespace] + self._queue.held_in_namespace
         return any(is_sibling(self._scenario, shape, pod) for pod in mates)
 
     def _by_trial(self, filtered: FilterResults, problem: Problem) -> Seat:
-        contenders = self._contenders
+        queue = self._queue
         nodes = from_mask(problem.room > 0)
         # A sibling can close a domain from a node that this pod could not use.
         wider: Bits = -1 if problem.spreads or filtered.pod.anti_affinity else nodes
@@ -206,10 +204,10 @@ class GpuCandidate:
         def matters(one: QueuedPod) -> bool:
             return bool(one.reach & nodes) or is_sibling(self._scenario, filtered.pod, one.pod)
 
-        held = list(filter(matters, contenders.held))
-        ahead = [*filter(matters, contenders.waiting_for(self.choice.resource, wider)), *held]
+        held = list(filter(matters, queue.held))
+        ahead = [*filter(matters, queue.waiting_for(self.choice.resource, wider)), *held]
         unseen = [
-            one for one in held if contenders.standing.racing and not is_sibling(self._scenario, filtered.pod, one.pod)
+            one for one in held if queue.snapshot.racing and not is_sibling(self._scenario, filtered.pod, one.pod)
         ]
         if surely_has_a_seat(filtered, ahead + unseen):
             return Seat.FREE

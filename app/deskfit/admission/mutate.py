@@ -4,9 +4,17 @@ from contextlib import suppress
 
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
 from deskfit.admission.candidates import Seat
-from deskfit.admission.decision import Decision, decide, denial, one_line, warning_lines
 from deskfit.admission.queue import as_queued_pod
-from deskfit.admission.reviews import namespace_of, object_of, title_of
+from deskfit.admission.reviews import (
+    Decision,
+    decide,
+    denial,
+    namespace_of,
+    object_of,
+    one_line,
+    title_of,
+    warning_lines,
+)
 from deskfit.admission.select_gpu import Chosen, choose, has_choices
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, get_str, pointer
@@ -58,13 +66,13 @@ def _admit(
         or context.blind
         or not any(has_choices(context, one) for one in (profile, *context.profiles.values()))
     ):
-        return _answer(context, pod, namespace, choose(context, pod, profile, namespace, ledger=assumed))
+        return _answer(context, pod, namespace, choose(context, pod, profile, namespace, assumed=assumed))
     key = _hold_key(request, pod, namespace)
     held = None
     # A review on another thread may take a seat meanwhile. This one then holds its own, and looks again.
     for _ in range(_MOST_TRIES):
         seen = assumed.against(key, now)
-        chosen = choose(context, pod, profile, namespace, ledger=assumed, standing=seen)
+        chosen = choose(context, pod, profile, namespace, assumed=assumed, snapshot=seen)
         decision = _answer(context, pod, namespace, chosen)
         if not decision.allowed or request.get("dryRun") or (holder := _holder(chosen, key)) is None:
             if held:
@@ -91,8 +99,8 @@ def _hold_key(request: Json, pod: Json, namespace: str) -> AssumedKey:
 def _holder(chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
     """Returns what is kept of a Pod while it holds a seat, or None if a quota is about to refuse it."""
     with suppress(TooMuchWork):  # the Pod is sound, and the review that needs it can read it later
-        if chosen.prospect:
-            return None if chosen.prospect.within_quota is Seat.NONE else as_queued_pod(chosen.prospect.filtered)
+        if chosen.candidate:
+            return None if chosen.candidate.within_quota is Seat.NONE else as_queued_pod(chosen.candidate.filtered)
     pod = chosen.injection.pod
     return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace}})
 

@@ -64,15 +64,15 @@ def _slimmed(pod: PodInfo) -> PodInfo:
 class SchedulingQueue:
     """For one choice of one Pod. The pods of `scenario.without` are left out."""
 
-    def __init__(self, context: Context, scenario: Scenario, ledger: AssumedPods, standing: AssumedSnapshot) -> None:
-        self._context, self._scenario, self._ledger, self.standing = context, scenario, ledger, standing
+    def __init__(self, context: Context, scenario: Scenario, assumed: AssumedPods, snapshot: AssumedSnapshot) -> None:
+        self._context, self._scenario, self._assumed, self.snapshot = context, scenario, assumed, snapshot
         self._rechecked: dict[Hashable, QueuedPod | None] = {}
         self._allowed: dict[str, Bits] = {}
 
     @property
     def at_most(self) -> int:
         """No more than this many can take a seat, the other replica's among them."""
-        holds, _, racing, _ = self.standing
+        holds, _, racing, _ = self.snapshot
         return len(holds) * (2 if racing else 1) + len(self._context.fleet.pods.unbound)
 
     @lazy
@@ -81,11 +81,11 @@ class SchedulingQueue:
 
     @lazy
     def held(self) -> list[QueuedPod]:
-        return self._holders(self.standing.holds)
+        return self._holders(self.snapshot.holds)
 
     @lazy
     def held_in_namespace(self) -> list[PodInfo]:
-        return [contender.pod for contender in self._holders(self.standing.in_namespace)]
+        return [queued.pod for queued in self._holders(self.snapshot.in_namespace)]
 
     def _holders(self, holds: Sequence[AssumedPod]) -> list[QueuedPod]:
         found = (hold.holder if isinstance(hold.holder, QueuedPod) else self._once(hold.holder) for hold in holds)
@@ -96,9 +96,9 @@ class SchedulingQueue:
         found = []
         for pod in reversed(self.pending):
             if pod.waiting and _competes(pod, resource) and self._profile_allows(pod) & nodes:
-                contender = self._again(pod, pod.waiting) if pod.waiting.tried else self._once(pod.waiting)
-                if contender and contender.reach & nodes:
-                    found.append(contender._replace(pod=pod))
+                queued = self._again(pod, pod.waiting) if pod.waiting.tried else self._once(pod.waiting)
+                if queued and queued.reach & nodes:
+                    found.append(queued._replace(pod=pod))
         return found[::-1]
 
     def asking_for(self, resource: str) -> Iterator[QueuedPod]:
@@ -108,7 +108,7 @@ class SchedulingQueue:
         def asks(pod: PodInfo) -> bool:
             return resource in pod.requests if resource else not any(map(is_gpu, pod.requests))
 
-        yield from (contender for contender in self.held if asks(contender.pod))
+        yield from (queued for queued in self.held if asks(queued.pod))
         yield from filter(None, (self._once(pod.waiting) for pod in self.pending if pod.waiting and asks(pod)))
 
     def _profile_allows(self, pod: PodInfo) -> Bits:
@@ -126,15 +126,15 @@ class SchedulingQueue:
 
     def _once(self, waiting: Waiting) -> QueuedPod | None:
         """The scheduler is about to try this pod, and its record changes when it does."""
-        known = self._ledger.contenders
+        known = self._assumed.examined
         try:
             return known[waiting]
         except KeyError:
             if not self._can_afford(waiting):
                 return None
         filtered = filter_pending(self._context, replace(self._scenario, without=()), waiting)
-        contender = known[waiting] = as_queued_pod(filtered) if filtered else None
-        return contender
+        queued = known[waiting] = as_queued_pod(filtered) if filtered else None
+        return queued
 
     def _again(self, pod: PodInfo, waiting: Waiting) -> QueuedPod | None:
         """A pod that the scheduler has refused holds a seat only if one has opened for it since.
@@ -142,11 +142,11 @@ class SchedulingQueue:
         That includes the seat of the new Pod's predecessor: it goes to the pod that has waited longest.
         """
         if (siblings := pod.signature) not in self._rechecked:
-            unreadable = self._ledger.contenders.get(waiting, True) is None
+            unreadable = self._assumed.examined.get(waiting, True) is None
             if unreadable or len(self._rechecked) >= _MOST_RECHECKS or not self._can_afford(waiting):
                 return None
             if (found := filter_pending(self._context, self._scenario, waiting)) is None:
-                self._ledger.contenders[waiting] = None
+                self._assumed.examined[waiting] = None
             # Where the scheduler has said no and deskfit cannot tell, the scheduler is right.
             reach = open_nodes(found) if found and not (found.unknown() or found.volumes.unmodelled) else 0
             self._rechecked[siblings] = as_queued_pod(found)._replace(reach=reach) if found else None

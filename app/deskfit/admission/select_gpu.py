@@ -33,7 +33,7 @@ _MOST_DETAILS = 8
 class Chosen(NamedTuple):
     injection: Injection
     seat: Seat
-    prospect: GpuCandidate | None = None  # None if free room was not looked at
+    candidate: GpuCandidate | None = None  # None if free room was not looked at
     refusal: Finding | None = None  # under whenFull: deny
 
 
@@ -48,8 +48,8 @@ def choose(
     profile: DesktopProfile,
     namespace: str,
     *,
-    ledger: AssumedPods | None = None,
-    standing: AssumedSnapshot = NOTHING_ASSUMED,
+    assumed: AssumedPods | None = None,
+    snapshot: AssumedSnapshot = NOTHING_ASSUMED,
     without: Collection[int] = (),
     always: bool = False,
 ) -> Chosen:
@@ -63,27 +63,25 @@ def choose(
         return Chosen(injector.inject(pod, profile, namespace), Seat.UNKNOWN)
     gone = (*without, *_predecessors(context.fleet, pod, namespace))
     scenario = Scenario.of(context, gone)
-    contenders = SchedulingQueue(context, scenario, AssumedPods() if ledger is None else ledger, standing)
+    queue = SchedulingQueue(context, scenario, AssumedPods() if assumed is None else assumed, snapshot)
     try:
-        return _choose(NewPod(context, pod, profile, namespace, scenario, contenders))
+        return _choose(NewPod(context, pod, profile, namespace, scenario, queue))
     except InvalidObject:
         # The mutating webhook comes before validation. The API server will say what is wrong with the Pod.
         return Chosen(injector.inject(pod, profile, namespace), Seat.UNKNOWN)
 
 
-def _choose(applicant: NewPod) -> Chosen:
-    injector, profile = applicant.context.injector, applicant.profile
-    prospects = {choice: GpuCandidate(applicant, choice) for choice in injector.choices(profile)}
+def _choose(new_pod: NewPod) -> Chosen:
+    injector, profile = new_pod.context.injector, new_pod.profile
+    candidates = {choice: GpuCandidate(new_pod, choice) for choice in injector.choices(profile)}
     # Most Pods have no GPU of their own and find room at once, and for them the Pod is read only once.
-    first = next((prospect for prospect in prospects.values() if not prospect.is_sold_out), None)
-    comes_first = first and not (first.choice.tier and applicant.context.fleet.pools)
+    first = next((candidate for candidate in candidates.values() if not candidate.is_sold_out), None)
+    comes_first = first and not (first.choice.tier and new_pod.context.fleet.pools)
     if first and comes_first and first.injection.choice == first.choice and first.seat is Seat.FREE:
         return Chosen(first.injection, Seat.FREE, first)
-    own = [
-        prospects.get(choice) or GpuCandidate(applicant, choice) for choice in injector.choices(profile, applicant.pod)
-    ]
-    prospect, seat = next(_ranked(own), None) or (_to_wait_for(applicant, own), Seat.NONE)
-    return Chosen(prospect.injection, seat, prospect, _refusal(applicant, own) if seat is Seat.NONE else None)
+    own = [candidates.get(choice) or GpuCandidate(new_pod, choice) for choice in injector.choices(profile, new_pod.pod)]
+    candidate, seat = next(_ranked(own), None) or (_to_wait_for(new_pod, own), Seat.NONE)
+    return Chosen(candidate.injection, seat, candidate, _refusal(new_pod, own) if seat is Seat.NONE else None)
 
 
 def _predecessors(fleet: Fleet, pod: Json, namespace: str) -> list[int]:
@@ -99,66 +97,66 @@ def _predecessors(fleet: Fleet, pod: Json, namespace: str) -> list[int]:
     return found
 
 
-def _ranked(prospects: list[GpuCandidate]) -> Iterator[tuple[GpuCandidate, Seat]]:
+def _ranked(candidates: list[GpuCandidate]) -> Iterator[tuple[GpuCandidate, Seat]]:
     """The best first. A sure seat on a fallback is better than a doubtful one, which may leave the Pod Pending."""
-    for _, members in groupby(prospects, key=lambda prospect: prospect.choice.tier):
+    for _, members in groupby(candidates, key=lambda candidate: candidate.choice.tier):
         tier = list(members)
-        yield from ((prospect, Seat.FREE) for prospect in tier if prospect.seat is Seat.FREE)
-        yield from ((prospect, Seat.GROWS) for prospect in tier if prospect.grows)
-    contested = [prospect for prospect in prospects if prospect.seat is Seat.CONTESTED]
-    yield from ((prospect, Seat.CONTESTED) for prospect in sorted(contested, key=_spare, reverse=True))
-    yield from ((prospect, Seat.VACATING) for prospect in prospects if prospect.vacating)
-    yield from ((prospect, Seat.PREEMPTS) for prospect in prospects if prospect.preempts)
+        yield from ((candidate, Seat.FREE) for candidate in tier if candidate.seat is Seat.FREE)
+        yield from ((candidate, Seat.GROWS) for candidate in tier if candidate.grows)
+    contested = [candidate for candidate in candidates if candidate.seat is Seat.CONTESTED]
+    yield from ((candidate, Seat.CONTESTED) for candidate in sorted(contested, key=_spare, reverse=True))
+    yield from ((candidate, Seat.VACATING) for candidate in candidates if candidate.vacating)
+    yield from ((candidate, Seat.PREEMPTS) for candidate in candidates if candidate.preempts)
 
 
-def _spare(prospect: GpuCandidate) -> int:
-    return int(prospect.problem.room.sum()) - len(prospect.ahead)
+def _spare(candidate: GpuCandidate) -> int:
+    return int(candidate.problem.room.sum()) - len(candidate.ahead)
 
 
-def _to_wait_for(applicant: NewPod, prospects: list[GpuCandidate]) -> GpuCandidate:
+def _to_wait_for(new_pod: NewPod, candidates: list[GpuCandidate]) -> GpuCandidate:
     """The first tier's most plentiful resource, unless this Pod could never have it, as when its volume is far off."""
-    context = applicant.context
-    default = context.injector.default_choice(applicant.profile)
-    ranked = sorted(prospects, key=lambda prospect: prospect.choice != default)
+    context = new_pod.context
+    default = context.injector.default_choice(new_pod.profile)
+    ranked = sorted(candidates, key=lambda candidate: candidate.choice != default)
     if len(ranked) == 1 or ranked[0].is_worth_waiting_for or may_grow_unseen(context, ranked[0].filtered):
         return ranked[0]
-    return next((prospect for prospect in ranked if prospect.is_worth_waiting_for), ranked[0])
+    return next((candidate for candidate in ranked if candidate.is_worth_waiting_for), ranked[0])
 
 
-def _refusal(applicant: NewPod, prospects: list[GpuCandidate]) -> Finding | None:
+def _refusal(new_pod: NewPod, candidates: list[GpuCandidate]) -> Finding | None:
     """Only on proof: nothing that deskfit cannot see may be about to give the Pod a seat."""
-    profile = applicant.profile
+    profile = new_pod.profile
     if profile.spec.when_full != "deny":
         return None
-    for prospect in prospects:
-        shape = prospect.filtered.pod
-        if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or prospect.filtered.unknown():
+    for candidate in candidates:
+        shape = candidate.filtered.pod
+        if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or candidate.filtered.unknown():
             return None
-        if may_grow_unseen(applicant.context, prospect.filtered):
+        if may_grow_unseen(new_pod.context, candidate.filtered):
             return None
-    total = _total(prospects)
+    total = _total(candidates)
     message = f"profile {profile.name} has no free seat for this Pod: 0 of {counted(total, 'seat')} free"
-    details = tuple(_numbers(applicant, prospect) for prospect in prospects[:_MOST_DETAILS])
+    details = tuple(_numbers(new_pod, candidate) for candidate in candidates[:_MOST_DETAILS])
     hint = "try again once a desktop has ended; the profile says whenFull: deny"
     path = ("metadata", "labels", PROFILE_LABEL)
     return Finding(RuleId.NO_FREE_SEAT, Severity.ERROR, path, message, details, hints=(hint,))
 
 
-def _total(prospects: list[GpuCandidate]) -> int:
+def _total(candidates: list[GpuCandidate]) -> int:
     """Counts the seats for this Pod over all its choices, taken or not."""
-    emptied = [FilteredChoice(one.choice.resource, one.emptied) for one in prospects]
+    emptied = [FilteredChoice(one.choice.resource, one.emptied) for one in candidates]
     return int(np.sum(ChoiceResults(emptied, {}, UNLIMITED).numbers.room_by_choice()))
 
 
-def _numbers(applicant: NewPod, prospect: GpuCandidate) -> str:
-    total, idle = int(prospect.emptied.problems()[0].room.sum()), int(prospect.problem.room.sum())
-    name = applicant.context.injector.describe(applicant.profile, prospect.choice)
+def _numbers(new_pod: NewPod, candidate: GpuCandidate) -> str:
+    total, idle = int(candidate.emptied.problems()[0].room.sum()), int(candidate.problem.room.sum())
+    name = new_pod.context.injector.describe(new_pod.profile, candidate.choice)
     line = f"{name}: {counted(total, 'seat')}, "
     if not idle:
         return line + "all taken or closed to this Pod" if total else line + "so none is free"
-    if prospect.within_quota is Seat.NONE:
+    if candidate.within_quota is Seat.NONE:
         return line + f"{idle} idle, but the namespace's quota is used up"
-    if ahead := len(prospect.ahead):
+    if ahead := len(candidate.ahead):
         return line + f"{idle} idle, with {counted(ahead, 'pod')} ahead of this one"
     return line + f"{idle} idle, but HA keeps this Pod from them"
 

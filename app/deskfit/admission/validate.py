@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deskfit.admission.decision import Decision, decide, one_line, warning_lines
 from deskfit.admission.reviews import (
     DEFINITIONS,
+    Decision,
+    decide,
     namespace_of,
     object_of,
+    one_line,
     replicas_in_scale,
     scales_up,
     title_of,
+    warning_lines,
 )
 from deskfit.checks.judging import judge
 from deskfit.checks.profile_changes import judge_definition

@@ -1,7 +1,7 @@
 """Models the rest of admission: a Pod's classes, its Namespace's annotations, and other webhooks.
 
 Two admission plugins read those annotations. Both are off by default, and no object shows whether they are on. Unless
-the settings say, each combination is a reading of the pod, and a verdict has to hold for all of them.
+the settings say, each combination is a variant of the pod, and a verdict has to hold for all of them.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.apiserver.templates import ResolvedWorkload
 from deskfit.context import Context
 from deskfit.engine.settings import Settings
 from deskfit.fleet.fleet import Fleet
@@ -129,15 +129,15 @@ def doubts(pod: PodShape, fleet: Fleet, settings: Settings) -> list[tuple[str, P
     namespace = _namespace(fleet, pod.namespace)
     if not (namespace.node_selector or namespace.default_tolerations or namespace.allowed_tolerations):
         return []
-    readings = []
+    variants = []
     if settings.pod_toleration_restriction == "unknown" and (tolerant := _under_restriction(pod, namespace)):
-        readings.append((_clause("PodTolerationRestriction", "tolerations", "podTolerationRestriction"), tolerant))
+        variants.append((_clause("PodTolerationRestriction", "tolerations", "podTolerationRestriction"), tolerant))
     if settings.pod_node_selector == "unknown" and namespace.node_selector:
         clause = _clause("PodNodeSelector", "node selector", "podNodeSelector")
         added = tuple(rule for rule in equalities(dict(namespace.node_selector)) if rule not in pod.node_selector)
-        shapes = [pod, *(shape for _, shape in readings)] if added else []
-        readings += [(clause, replace(shape, node_selector=shape.node_selector + added)) for shape in shapes]
-    return readings
+        shapes = [pod, *(shape for _, shape in variants)] if added else []
+        variants += [(clause, replace(shape, node_selector=shape.node_selector + added)) for shape in shapes]
+    return variants
 
 
 def _under_restriction(pod: PodShape, namespace: Namespace) -> PodShape | None:

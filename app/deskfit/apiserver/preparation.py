@@ -6,8 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from deskfit.apiserver.plugins import admitted, namespace_refusals, with_device_tolerations
-from deskfit.apiserver.resolved import AppliedProfile, ResolvedWorkload
-from deskfit.apiserver.templates import make_pod
+from deskfit.apiserver.templates import AppliedProfile, ResolvedWorkload, make_pod
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
 from deskfit.model.fields import InvalidObject, Json, Path, descend, get_labels

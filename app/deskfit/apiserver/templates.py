@@ -3,15 +3,21 @@
 Nothing here writes to its input: what changes is copied, and the rest is shared.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from hashlib import blake2b
+from typing import NamedTuple
 
 import orjson
 
+from deskfit.fleet.bits import Bits
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, Path, each_map, get_labels, get_list, get_map
 from deskfit.model.nodes import BUILT_IN_PREFIX
+from deskfit.model.pods import PodShape
 from deskfit.model.resources import container_totals, format_units, is_pod_level, to_units
 from deskfit.model.workloads import Workload
+from deskfit.profiles.choices import Choice
 
 _DAEMON_TOLERATIONS = [
     {"key": BUILT_IN_PREFIX + key, "operator": "Exists", "effect": effect}
@@ -136,3 +142,29 @@ def _with_grace(tolerations: list[Json]) -> list[Json]:
         return list(_GRACE)
     covered = [raw.get("key") or None for raw in tolerations if raw.get("effect") in (None, "", "NoExecute")]
     return tolerations + [grace for grace in _GRACE if grace["key"] not in covered and None not in covered]
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedWorkload:
+    workload: Workload
+    written: PodShape  # before injection: its rules stand in the manifest, in the same order
+    pod: PodShape  # as the scheduler will see it, with the choice that a pod gets when no seat is free
+    spec: Json  # of that pod
+    choices: tuple[tuple[Choice, PodShape], ...] = ()  # every pod that a replica can become, in the order of taking
+
+    @property
+    def spec_path(self) -> Path:
+        return (*self.workload.template_path, "spec")
+
+    def with_pods(self, change: Callable[[PodShape], PodShape]) -> "ResolvedWorkload":
+        pod = change(self.pod)
+        choices = tuple((choice, pod if shape is self.pod else change(shape)) for choice, shape in self.choices)
+        return replace(self, pod=pod, choices=choices)
+
+
+class AppliedProfile(NamedTuple):
+    """The profile that a workload's pods get. The costly parts are computed only when replicas fall short."""
+
+    name: str
+    exclusions: Callable[[], list[tuple[str, Bits]]]
+    relatives: Callable[[], list[tuple[str, str]]]  # other profiles, each with the HA field in which alone it differs

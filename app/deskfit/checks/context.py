@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from deskfit.apiserver.resolved import AppliedProfile, ResolvedWorkload
+from deskfit.apiserver.templates import AppliedProfile, ResolvedWorkload
 from deskfit.model.affinity import PodTerm, SpreadConstraint
 from deskfit.model.fields import Json, Path
 from deskfit.model.findings import Fix

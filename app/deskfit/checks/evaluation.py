@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from deskfit.apiserver.plugins import other_variants
 from deskfit.apiserver.preparation import Prepared, prepare
-from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.apiserver.templates import ResolvedWorkload
 from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks import limits
 from deskfit.checks.context import CheckContext
@@ -48,8 +48,8 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
     if not own.slots and old is None:
         return result
     if result.counted and (result.verdict is not Verdict.FITS or result.rollout not in (None, Rollout.COMPLETES)):
-        for hope in own.possible_transitions(old, certain):
-            _allow_for(result, _evaluate(context, own, hope, old, rollout=False), hope)
+        for transition in own.possible_transitions(old, certain):
+            _allow_for(result, _evaluate(context, own, transition, old, rollout=False), transition)
     if own.pending and result.placed.at_most == result.replicas and result.verdict is not Verdict.UNKNOWN:
         _mind_pending_pods(result, own, certain)
     return result
@@ -169,15 +169,15 @@ def _roll(context: Context, result: Evaluation, fit: ReplicaFit, own: OwnPods, o
 
 def _allow_for_other_readings(context: Context, result: Evaluation, fit: ReplicaFit) -> None:
     """Where the readings agree on the verdict, the bounds cover them all. Where they do not, it is unknown."""
-    for reading in other_variants(context, fit.resolved):
-        if reading.only_helps and result.placed.at_most == result.replicas:
+    for variant in other_variants(context, fit.resolved):
+        if variant.only_helps and result.placed.at_most == result.replicas:
             continue
-        other = ReplicaFit(fit.scenario, reading.resolved, fit.transition)
+        other = ReplicaFit(fit.scenario, variant.resolved, fit.transition)
         placed, verdict, ever = _count(context, other)
         if verdict is not result.verdict or other.wanted != fit.wanted:
-            message = f"placement was not judged: it depends on whether {reading.doubt}"
-            at = result.check.at(*reading.field)
-            _unknown(result, [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, message, hints=reading.hints)])
+            message = f"placement was not judged: it depends on whether {variant.doubt}"
+            at = result.check.at(*variant.field)
+            _unknown(result, [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, message, hints=variant.hints)])
             return
         result.placed, result.ever = _covering(result.placed, placed), max(result.ever, ever)
         # The rollout was judged on the first reading's nodes.
@@ -190,19 +190,23 @@ def _covering(one: Bounds, other: Bounds) -> Bounds:
     return Bounds(min(one.at_least, other.at_least), max(one.at_most, other.at_most))
 
 
-def _allow_for(result: Evaluation, hoped: Evaluation, hope: Transition) -> None:
+def _allow_for(result: Evaluation, alternative: Evaluation, transition: Transition) -> None:
     """Nothing is denied, and no rollout is called stuck, if the pods that run may be the very ones that are wanted."""
-    if result.rollout is Rollout.STUCK and hope.revision is not None and hoped.placed.at_most == hoped.replicas:
+    if (
+        result.rollout is Rollout.STUCK
+        and transition.revision is not None
+        and alternative.placed.at_most == alternative.replicas
+    ):
         result.rollout = Rollout.UNCERTAIN
-    if hoped.placed.at_most > result.placed.at_most or hoped.ever > result.ever:
-        result.placed = result.placed._replace(at_most=max(result.placed.at_most, hoped.placed.at_most))
-        result.ever = max(result.ever, hoped.ever)
+    if alternative.placed.at_most > result.placed.at_most or alternative.ever > result.ever:
+        result.placed = result.placed._replace(at_most=max(result.placed.at_most, alternative.placed.at_most))
+        result.ever = max(result.ever, alternative.ever)
         result.verdict = _verdict(result.check.resolved, result.replicas, result.placed, result.ever)
-        if hoped.placed.at_most == result.replicas:
-            result.findings += [may_stay(result.check, hope, result.placed)] if result.counted else []
+        if alternative.placed.at_most == result.replicas:
+            result.findings += [may_stay(result.check, transition, result.placed)] if result.counted else []
             result.counted = False
-        elif hoped.counted and result.counted:
-            result.check = hoped.check  # its shortfall is the one that is sure
+        elif alternative.counted and result.counted:
+            result.check = alternative.check  # its shortfall is the one that is sure
 
 
 def _mind_pending_pods(result: Evaluation, own: OwnPods, certain: Transition) -> None:

@@ -205,11 +205,12 @@ def stalling(check: CheckContext, fit: ReplicaFit, rollout: Rollout, *, this_upd
     return Finding(ROLLOUT_RULES[rollout], Severity.WARNING, strategy, message, (detail,), tuple(fixes), hints)
 
 
-def may_stay(check: CheckContext, hope: Transition, placed: Bounds) -> Finding:
-    if hope.spared:
-        why = f"this update leaves {counted(hope.spared + len(hope.kept), 'replica')} on the old template"
+def may_stay(check: CheckContext, transition: Transition, placed: Bounds) -> Finding:
+    if transition.spared:
+        why = f"this update leaves {counted(transition.spared + len(transition.kept), 'replica')} on the old template"
     else:
-        why = f"if this template is that of its {counted(len(hope.kept), 'running pod')}, as in a rollback, they stay"
+        running = counted(len(transition.kept), "running pod")
+        why = f"if this template is that of its {running}, as in a rollback, they stay"
     message = f"all {counted(placed.at_most, 'replica')} have a node only if running pods stay where they are"
     details = (why, f"placed anew, {placed.at_least} of them would be sure of a node")
     return Finding(RuleId.ORDER_DEPENDENT, Severity.WARNING, count_path(check), message, details)

@@ -25,8 +25,7 @@ from deskfit.cli.options import (
 )
 from deskfit.cli.report import finding_lines, unchecked_line
 from deskfit.cli.terminal import FAILED, PASSED, counted, painter, print_json, warn
-from deskfit.model.escaping import printable
-from deskfit.model.wording import listed
+from deskfit.model.wording import listed, printable
 
 _MOST_OF_A_RULE = 20
 

@@ -26,7 +26,7 @@ from deskfit.cli.options import (
 from deskfit.cli.page import capacity_page
 from deskfit.cli.report import unchecked_line
 from deskfit.cli.terminal import Paint, counted, painter, print_json, warn, write_whole
-from deskfit.model.escaping import printable
+from deskfit.model.wording import printable
 
 
 def capacity(

@@ -33,7 +33,7 @@ from deskfit.cli.terminal import (
     print_json,
     warn,
 )
-from deskfit.model.escaping import printable
+from deskfit.model.wording import printable
 
 _MOST_NAMES = 3
 _MOST_RANKED = 10

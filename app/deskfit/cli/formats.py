@@ -11,9 +11,9 @@ from deskfit import CheckReport, CheckResult, ManifestFinding, ObjectResult, Sev
 from deskfit.cli.report import exit_status, explanation, level, outcome, position, summary
 from deskfit.cli.terminal import SEVERITY_COLOURS, VERDICT_COLOURS, Paint, painter, print_json
 from deskfit.manifests.text import repository_path
-from deskfit.model.escaping import printable
 from deskfit.model.fields import Json, dotted
 from deskfit.model.findings import RULES
+from deskfit.model.wording import printable
 
 _ONE_SCREEN = 20
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}

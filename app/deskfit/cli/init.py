@@ -22,12 +22,11 @@ from deskfit.cli.options import (
 )
 from deskfit.cli.report import unchecked_line
 from deskfit.cli.terminal import Paint, counted, painter, print_json, warn
+from deskfit.manifests.rewriting import to_yaml
 from deskfit.manifests.text import STDIN, display_name
-from deskfit.manifests.yaml_writer import to_yaml
-from deskfit.model.escaping import printable
 from deskfit.model.fields import Json
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.wording import listed
+from deskfit.model.wording import listed, printable
 
 _MOST_WORKLOADS = 20
 _MOST_ZONES = 4

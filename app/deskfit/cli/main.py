@@ -15,7 +15,7 @@ from deskfit import InputError, __version__
 from deskfit.cli import audit, capacity, certs, check, explain, init, label_nodes, plan, render, serve, snapshot
 from deskfit.cli.terminal import UNREADABLE, complain
 from deskfit.kube.client import ApiError
-from deskfit.model.escaping import printable
+from deskfit.model.wording import printable
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "init": init.init,

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from deskfit import Displaced, Outcome, Plan, PlanVerdict, Wanted
 from deskfit.cli.terminal import Paint, counted
-from deskfit.model.escaping import printable
-from deskfit.model.wording import listed
+from deskfit.model.wording import listed, printable
 
 TITLES = {
     PlanVerdict.FITS: "Fits",

@@ -22,9 +22,9 @@ from deskfit.cli.options import (
 )
 from deskfit.cli.report import exit_status, position
 from deskfit.cli.terminal import complain, painter
-from deskfit.manifests.yaml_writer import to_yaml
-from deskfit.model.escaping import printable
+from deskfit.manifests.rewriting import to_yaml
 from deskfit.model.fields import Json
+from deskfit.model.wording import printable
 
 
 def render(

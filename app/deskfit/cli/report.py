@@ -16,7 +16,7 @@ from deskfit import (
     Verdict,
 )
 from deskfit.cli.terminal import FAILED, PASSED, SEVERITY_COLOURS, UNREADABLE, Paint, counted
-from deskfit.model.escaping import printable
+from deskfit.model.wording import printable
 
 
 def exit_status(report: CheckReport | RenderReport | RenderedWorkloads) -> int:

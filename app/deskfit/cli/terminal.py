@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from deskfit import InputError, Severity, Verdict
 from deskfit.manifests.text import display_name
-from deskfit.model.escaping import printable, to_json
+from deskfit.model.wording import printable, to_json
 
 PASSED, FAILED, UNREADABLE = 0, 1, 2
 

@@ -21,8 +21,7 @@ from deskfit.fleet.pod_groups import (
     free_of_charge,
     leave,
 )
-from deskfit.fleet.pod_records import PodRecords
-from deskfit.fleet.usage import NodeUsage
+from deskfit.fleet.pod_records import NodeUsage, PodRecords
 from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.resources import ANY_ADDRESS, Port
 from deskfit.model.selectors import Selector, merge_by_key

@@ -1,4 +1,4 @@
-"""A file's text with some of its objects changed. Comments, order and style stay wherever that is safe."""
+"""Writes YAML: whole objects, and edits to a file that keep its comments and layout."""
 
 import json
 import re
@@ -13,9 +13,9 @@ from deskfit.manifests.document import Document
 from deskfit.manifests.objects import is_envelope
 from deskfit.manifests.reading import read_manifests
 from deskfit.manifests.text import Buffer
-from deskfit.manifests.yaml_writer import to_yaml
-from deskfit.model.escaping import escape_quoted, is_active, printable, to_json
+from deskfit.manifests.yaml_reader import FALSE_SPACES, plain_scalar
 from deskfit.model.fields import Json
+from deskfit.model.wording import escape_quoted, is_active, printable, to_json
 
 _BEFORE_SEPARATOR = re.compile(r"^(?=---(?:\s|$))", re.MULTILINE)
 _HEADER = re.compile(r"(?:---[ \t]*(?:#.*)?\n)?(?:[ \t]*(?:#.*)?\n)*")
@@ -221,3 +221,31 @@ class _Splicer:
 def _indented(content: Any, column: int) -> str:
     lines = to_yaml(content).removesuffix("...\n").removesuffix("\n").split("\n")
     return "".join(f"{' ' * column}{line}\n" if line else "\n" for line in lines)
+
+
+_NOT_A_NUMBER = re.compile(r"[-+]?\.(?:inf|nan)", re.IGNORECASE)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # PyYAML quotes what it would itself misread, which leaves out y, 1e3 and 08.
+        style = '"' if plain_scalar(data) is not data or _NOT_A_NUMBER.fullmatch(data) else None
+        if (
+            is_active(data)
+            or data.startswith(FALSE_SPACES)
+            or any(separator in data for separator in "\x85\u2028\u2029")
+        ):
+            style = '"'
+        elif "\n" in data:
+            style = "|"
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(value: Any) -> str:
+    return escape_quoted(yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=float("inf")))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from deskfit.fleet.fleet import stored_kind
 from deskfit.model import kept_fields, kinds
-from deskfit.model.escaping import escape_quoted
 from deskfit.model.fields import (
     InvalidObject,
     Json,
@@ -24,6 +23,7 @@ from deskfit.model.kept_fields import keep, project
 from deskfit.model.pod_info import controller_of, parse_pod_info
 from deskfit.model.pods import parse_pod
 from deskfit.model.resources import usage
+from deskfit.model.wording import escape_quoted
 from deskfit.model.workloads import is_workload, parse_workload
 
 KIND = "ClusterSnapshot"

@@ -17,7 +17,6 @@ from deskfit.scheduler import quota
 from deskfit.scheduler.choices import left_by_earlier_choices
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Blame
-from deskfit.scheduler.ordinals import Ordinals
 from deskfit.scheduler.plugins.node_affinity import breaks_scoring
 from deskfit.scheduler.plugins.node_resources_fit import NodeResourcesFit, demands
 from deskfit.scheduler.plugins.pod_topology_spread import SpreadReason
@@ -26,7 +25,7 @@ from deskfit.scheduler.quota import QuotaEntry
 from deskfit.scheduler.scenario import Scenario
 from deskfit.scheduler.scores import WEIGHTS, scores
 from deskfit.scheduler.volume_indexes import NO_POOLS, storage_pools
-from deskfit.scheduler.volumes import Provisioning, VolumeConstraints
+from deskfit.scheduler.volumes import Ordinals, Provisioning, VolumeConstraints
 from deskfit.solver.budget import StepBudget, TooMuchWork
 from deskfit.solver.joint_problem import PER_NODE, JointProblem, Link, Option, PodClass, PodGroup, Share
 from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Spread

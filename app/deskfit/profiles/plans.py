@@ -60,8 +60,10 @@ def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, s
     platforms = platforms_of(groups, gpu, spreads=spreads)
     misleading = groups.misleading(resource, gpu.sharing)[1]
     usable = groups.able(resource, gpu.count if spreads else 1) & ~misleading
-    prospects = [each for each in groups.prospects if resource in each.resources]
-    offering = {kind.signature for kind in groups.kinds if kind.nodes & usable} | {each.signature for each in prospects}
+    future_nodes = [each for each in groups.future_nodes if resource in each.resources]
+    offering = {kind.signature for kind in groups.kinds if kind.nodes & usable} | {
+        each.signature for each in future_nodes
+    }
     # Karpenter starts no machine for a pod with a rule on host names, so there a whole NodePool is named instead.
     key = KARPENTER_POOL_LABEL if platforms.karpenter else HOSTNAME
     nameable = _bearing_alone(groups, key, misleading, usable)
@@ -76,7 +78,7 @@ def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, s
     rules: Selector = (Requirement(key, "NotIn", tuple(names)),) if names else ()
     if spec.ha.spreads and spec.ha.key != HOSTNAME:
         rules += _idle_domains(groups, spec, gpu, resource, usable)
-    launchable = {each.signature for each in prospects if each.pool.is_karpenter}
+    launchable = {each.signature for each in future_nodes if each.pool.is_karpenter}
     kinds = Observed(tuple(sorted(offering)), tuple(sorted(unusable)), tuple(sorted(launchable)))
     return Observation(platforms, kinds, rules, is_autopilot(groups.nodes))
 
@@ -101,7 +103,7 @@ def _idle_domains(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str
             admitted |= nodes if signature and not naming.vm_device(resource) else groups.nodes.known
     for name, count in spec.network_resources.items():
         serving &= groups.able(name, count)
-    growing = [each.pool for each in groups.prospects if resource in each.resources]
+    growing = [each.pool for each in groups.future_nodes if resource in each.resources]
     idle = [
         value
         for value, nodes in groups.nodes.labels.get(key, {}).items()

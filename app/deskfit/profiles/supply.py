@@ -74,7 +74,7 @@ def _sources(
             device = groups.hardware.device(kind.signature, name)
             yield _Source(device, False, groups.seats(bits & ~tainted, name, gpu.count))
             yield _Source(device, True, groups.seats(bits & tainted, name, gpu.count))
-    for signature, pool, resources in groups.prospects:
+    for signature, pool, resources in groups.future_nodes:
         wanted = needs if pool.allocatable else {name: gpu.count}
         enough = all(resources.get(resource, 0) >= count for resource, count in wanted.items())
         if enough and all(pool.could_have(key, each) for key, each in by_key(rules).items()):

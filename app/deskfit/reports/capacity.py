@@ -105,12 +105,14 @@ class NodeSurvey:
 def count_seats(
     context: Context, survey: NodeSurvey, name: str, namespace: str | None = None, *, losses: bool = True
 ) -> Capacity:
-    seating = ProfileSeats(context, name, namespace)
-    now, emptied = seating.now(), seating.emptied()
-    free, desktops, why_not = now.count(left_now), count_desktops(seating), _why_not(context, seating, now)
-    choices = tuple(_choices(context, seating, now, emptied))
-    shown = next((kind.pod for kind, seats in zip(seating.kinds, choices, strict=True) if seats.total), seating.pod)
-    failures = Losses(seating, now, emptied, survey.strandings) if losses else None
+    profile_seats = ProfileSeats(context, name, namespace)
+    now, emptied = profile_seats.now(), profile_seats.emptied()
+    free, desktops, why_not = now.count(left_now), count_desktops(profile_seats), _why_not(context, profile_seats, now)
+    choices = tuple(_choices(context, profile_seats, now, emptied))
+    shown = next(
+        (kind.pod for kind, seats in zip(profile_seats.kinds, choices, strict=True) if seats.total), profile_seats.pod
+    )
+    failures = Losses(profile_seats, now, emptied, survey.strandings) if losses else None
     in_zones = [
         (slot, survey.nodes[slot].labels.get(ZONE), total, left) for slot, total, left in _rows(emptied.room, now.room)
     ]
@@ -126,11 +128,11 @@ def count_seats(
         free=free,
         choices=choices,
         zones=_shares(in_zones),
-        models=_shares(_by_model(survey, seating, now, emptied)),
+        models=_shares(_by_model(survey, profile_seats, now, emptied)),
         worst_node=failures.worst_node() if failures else None,
         worst_zone=failures.worst_zone() if failures else None,
         zone_losses=tuple(failures.by_zone()) if failures else (),
-        notes=tuple(_notes(seating, now, emptied, why_not)),
+        notes=tuple(_notes(profile_seats, now, emptied, why_not)),
         total_room=emptied.room,
         free_room=now.room,
         why_not=why_not,
@@ -143,10 +145,12 @@ def _requests(pod: PodShape, context: Context) -> dict[str, str]:
     return {name: format_units(name, amount) for name, amount in sorted(amounts.items())}
 
 
-def _choices(context: Context, seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[ChoiceSeats]:
-    counts = zip(seating.kinds, emptied.by_choice(left_if_emptied), now.by_choice(left_now), strict=True)
+def _choices(context: Context, profile_seats: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[ChoiceSeats]:
+    counts = zip(profile_seats.kinds, emptied.by_choice(left_if_emptied), now.by_choice(left_now), strict=True)
     for kind, total, free in counts:
-        yield ChoiceSeats(*kind.choice, context.injector.describe(seating.profile, kind.choice), max(total, free), free)
+        yield ChoiceSeats(
+            *kind.choice, context.injector.describe(profile_seats.profile, kind.choice), max(total, free), free
+        )
 
 
 def model_name(device: Device) -> str:
@@ -160,10 +164,10 @@ def _rows(total: Column, free: Column) -> Iterator[tuple[int, int, int]]:
 
 
 def _by_model(
-    survey: NodeSurvey, seating: ProfileSeats, now: Seats, emptied: Seats
+    survey: NodeSurvey, profile_seats: ProfileSeats, now: Seats, emptied: Seats
 ) -> Iterator[tuple[int, str | None, int, int]]:
     for kind, filtered, whole, left in zip(
-        seating.kinds, now.results, emptied.room_by_choice, now.room_by_choice, strict=True
+        profile_seats.kinds, now.results, emptied.room_by_choice, now.room_by_choice, strict=True
     ):
         resource = kind.choice.resource
         claimed = claimed_models(state.view, state.needs) if (state := filtered.state(DynamicResources)) else {}
@@ -184,56 +188,58 @@ def _shares(rows: Iterable[tuple[int, str | None, int, int]]) -> tuple[SeatGroup
     return tuple(sorted(shares, key=lambda share: (share.name is None, share.name)))
 
 
-def _why_not(context: Context, seating: ProfileSeats, now: Seats) -> tuple[tuple[str, Bits], ...]:
+def _why_not(context: Context, profile_seats: ProfileSeats, now: Seats) -> tuple[tuple[str, Bits], ...]:
     """Says why nodes have no free seat. Each answers for the first choice whose hardware it has."""
     refused: list[Obstacle] = []
     wrong_hardware: list[tuple[str, Bits]] = []
-    for kind, filtered in zip(seating.kinds, now.results, strict=True):
-        excluded = context.injector.exclusions(seating.profile, kind.choice)
+    for kind, filtered in zip(profile_seats.kinds, now.results, strict=True):
+        excluded = context.injector.exclusions(profile_seats.profile, kind.choice)
         wrong_hardware = wrong_hardware or excluded
         for refusal in first_refusals(filtered, ~union(bits for _, bits in excluded)):
             refused += obstacles(excluded, filtered, refusal)
     # A node with no GPU is not worth untainting, so its hardware comes first.
     unsuited = [Obstacle(text, bits & ~union(one.nodes for one in refused)) for text, bits in wrong_hardware]
-    full = seating.scenario.nodes & from_mask(now.room == 0)
+    full = profile_seats.scenario.nodes & from_mask(now.room == 0)
     return tuple(by_first_obstacle(full, [*unsuited, *refused, Obstacle("are ruled out otherwise", -1)]).items())
 
 
-def _notes(seating: ProfileSeats, now: Seats, emptied: Seats, why_not: tuple[tuple[str, Bits], ...]) -> Iterator[str]:
-    for finding in seating.refusals:
+def _notes(
+    profile_seats: ProfileSeats, now: Seats, emptied: Seats, why_not: tuple[tuple[str, Bits], ...]
+) -> Iterator[str]:
+    for finding in profile_seats.refusals:
         yield "; ".join((finding.message, *finding.details))
-    yield from (finding.message for finding in seating.findings if finding.rule == RuleId.NOT_MODELLED)
-    if seating.refusals:
+    yield from (finding.message for finding in profile_seats.findings if finding.rule == RuleId.NOT_MODELLED)
+    if profile_seats.refusals:
         return
     if not emptied.room.any():
         reasons = [saying(bits.bit_count(), predicate) for predicate, bits in why_not]
         yield f"no node has a seat: {', '.join(reasons[:_MOST_REASONS])}{', ...' * (len(reasons) > _MOST_REASONS)}"
-    yield from _ha_notes(seating, now, emptied)
+    yield from _ha_notes(profile_seats, now, emptied)
     if (free := now.count(left_now)) < now.count(None):
-        yield f"quota {listed(_tightest_quotas(seating))} admits {free} more"
-    if seating.needs_namespace:
+        yield f"quota {listed(_tightest_quotas(profile_seats))} admits {free} more"
+    if profile_seats.needs_namespace:
         yield "a near rule looks in the desktop's own namespace, and is left out until one is named"
     if resting := union(filtered.attracted & ~filtered.tainted & filtered.unavailable for filtered in now.results):
         yield f"left out while cordoned or under a passing taint: {counted(resting.bit_count(), 'node')}"
 
 
-def _tightest_quotas(seating: ProfileSeats) -> set[str]:
+def _tightest_quotas(profile_seats: ProfileSeats) -> set[str]:
     names = set()
-    for kind in seating.kinds:
+    for kind in profile_seats.kinds:
         least = min((entry.now for entry in kind.allowances), default=0)
         names |= {entry.quota for entry in kind.allowances if entry.now == least}
     return names
 
 
-def _ha_notes(seating: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[str]:
-    room, ha, bound = int(now.room.sum()), seating.profile.spec.ha, bool(now.anti_affinity or now.spreads)
+def _ha_notes(profile_seats: ProfileSeats, now: Seats, emptied: Seats) -> Iterator[str]:
+    room, ha, bound = int(now.room.sum()), profile_seats.profile.spec.ha, bool(now.anti_affinity or now.spreads)
     if (placed := now.count(None)) < room:
         rule = f"HA over {ha.key}" if bound else "a near rule"
         yield f"the nodes have room for {room} more, but {rule} holds a namespace to {placed}"
     elif not room and bound and emptied.room.any():
         yield f"HA over {ha.key} binds all of a namespace's desktops"
     if ha.key and ha.mode == "required" and ha.group_by != "profile" and emptied.room.any():
-        domains = np.unique(seating.scenario.fleet.nodes.domains(ha.key).codes[emptied.room > 0])
+        domains = np.unique(profile_seats.scenario.fleet.nodes.domains(ha.key).codes[emptied.room > 0])
         yield f"one workload can have at most {counted(len(domains), 'replica')}, one for each {ha.key}"
 
 

@@ -119,8 +119,8 @@ def _broken(key: str, crowded: dict[str, list[PodInfo]]) -> tuple[Finding, list[
 
 
 def _seated(context: Context, name: str) -> Mask:
-    seating = ProfileSeats(context, name)
-    return seating.emptied().room > 0
+    profile_seats = ProfileSeats(context, name)
+    return profile_seats.emptied().room > 0
 
 
 def _allowed(context: Context, pod: PodShape) -> Mask:

@@ -27,7 +27,7 @@ class MissedSeat(NamedTuple):
     could_have: str
 
 
-def missed_seat(context: Context, pod: PodInfo, ledger: AssumedPods | None = None) -> MissedSeat | None:
+def missed_seat(context: Context, pod: PodInfo, assumed: AssumedPods | None = None) -> MissedSeat | None:
     """For a Pending desktop that no node can take, the free seat that it would get if it were made anew."""
     profile = context.profiles.get(pod.labels.get(PROFILE_LABEL, ""))
     manifest = pod.waiting.manifest if pod.waiting else None
@@ -37,8 +37,8 @@ def missed_seat(context: Context, pod: PodInfo, ledger: AssumedPods | None = Non
         return None
     own = [context.fleet.pods.slot_of[pod.namespace][pod.name]]
     try:
-        anew = context.injector.withdraw(manifest)
-        chosen = choose(context, anew, profile, pod.namespace, ledger=ledger, without=own, always=True)
+        fresh = context.injector.withdraw(manifest)
+        chosen = choose(context, fresh, profile, pod.namespace, assumed=assumed, without=own, always=True)
     except InvalidObject:
         return None
     if chosen.seat is not Seat.FREE or any(one.severity is Severity.ERROR for one in chosen.injection.findings):
@@ -50,8 +50,8 @@ def missed_seat(context: Context, pod: PodInfo, ledger: AssumedPods | None = Non
 
 def stranded_desktops(context: Context) -> list[PodInfo]:
     """The Pending desktops for which a seat is free under another choice."""
-    ledger = AssumedPods()
-    return [pod for pod in pending_pods(context.fleet) if missed_seat(context.with_new_budget(), pod, ledger)]
+    assumed = AssumedPods()
+    return [pod for pod in pending_pods(context.fleet) if missed_seat(context.with_new_budget(), pod, assumed)]
 
 
 def beside_a_seat(pods: str, missed: MissedSeat) -> Finding:
@@ -63,7 +63,7 @@ def beside_a_seat(pods: str, missed: MissedSeat) -> Finding:
 
 
 def pending_desktops(context: Context, pods_by_owner: PodsByOwner) -> Iterator[AuditFinding]:
-    ledger = AssumedPods()
+    assumed = AssumedPods()
     for (namespace, owner), pods in pods_by_owner.items():
         alike: dict[Hashable, list[PodInfo]] = {}
         for pod in pods:
@@ -71,7 +71,7 @@ def pending_desktops(context: Context, pods_by_owner: PodsByOwner) -> Iterator[A
                 alike.setdefault(pod.signature, []).append(pod)
         by_seat: dict[MissedSeat | None, list[PodInfo]] = {}
         for group in alike.values():
-            by_seat.setdefault(missed_seat(context.with_new_budget(), group[0], ledger), []).extend(group)
+            by_seat.setdefault(missed_seat(context.with_new_budget(), group[0], assumed), []).extend(group)
         for missed, affected in by_seat.items():
             number = counted(len(affected), "Pending pod")
             finding = beside_a_seat(number, missed) if missed else _waiting(context.with_new_budget(), affected)

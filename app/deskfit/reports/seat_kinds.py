@@ -80,11 +80,9 @@ def seat_kinds(context: Context) -> list[SeatKind]:
 
     for offer in _offers(context):
         tally_of(offer.device, offer.allocation).offers.append(offer)
-    for prospect in NodeGroups(context.hardware, context.fleet).prospects:
-        for resource in filter(context.hardware.is_gpu_resource, prospect.resources):
-            tally_of(context.hardware.device(prospect.signature, resource), "device-plugin").pools.add(
-                prospect.pool.name
-            )
+    for future in NodeGroups(context.hardware, context.fleet).future_nodes:
+        for resource in filter(context.hardware.is_gpu_resource, future.resources):
+            tally_of(context.hardware.device(future.signature, resource), "device-plugin").pools.add(future.pool.name)
     kinds = [_counted(kind, tally, context.settings.passing_taints) for kind, tally in tallies.items()]
     return sorted(kinds, key=lambda kind: (kind.vendor, kind.model or "~", kind.sharing, kind.memory or 0, kind.nodes))
 

@@ -24,8 +24,8 @@ class Desktops(NamedTuple):
     outdated: int
 
 
-def count_desktops(seating: ProfileSeats) -> Desktops:
-    index, profile, slots = seating.scenario.fleet.pods, seating.profile, seating.desktops
+def count_desktops(profile_seats: ProfileSeats) -> Desktops:
+    index, profile, slots = profile_seats.scenario.fleet.pods, profile_seats.profile, profile_seats.desktops
     staying = slots[~index.terminating[slots]]
     running = int((index.node_of[staying] >= 0).sum())
     fallback = outdated = 0
@@ -69,9 +69,9 @@ class SeatFigures:
 
 
 def profile_figures(context: Context, name: str) -> SeatFigures:
-    seating = ProfileSeats(context, name)
-    now, emptied = seating.now(), seating.emptied()
-    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(seating), now.count(left_now)
+    profile_seats = ProfileSeats(context, name)
+    now, emptied = profile_seats.now(), profile_seats.emptied()
+    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(profile_seats), now.count(left_now)
     in_zones = (totals(zones.codes, seats.room, len(zones.names)).tolist() for seats in (emptied, now))
     return SeatFigures(
         total=max(emptied.count(left_if_emptied), free),

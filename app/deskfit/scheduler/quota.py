@@ -10,9 +10,8 @@ from deskfit.model.policies import Quota, quota_resource
 from deskfit.model.resources import all_containers, container_amounts
 from deskfit.model.storage import Claim, ephemeral_claims
 from deskfit.scheduler.devices.needs import claim_usage, is_claim_key
-from deskfit.scheduler.ordinals import Ordinals
 from deskfit.scheduler.scenario import Scenario
-from deskfit.scheduler.volumes import class_of
+from deskfit.scheduler.volumes import Ordinals, class_of
 from deskfit.solver.problem import UNLIMITED
 
 _COMPUTE = ("cpu", "memory")

@@ -99,14 +99,14 @@ class Choices:
         A choice whose quota runs out leaves some of its seats over. It counts only if it does not matter which.
         """
         room, free, quotas = np.zeros_like(self.widest.room), self._free, dict(self._quotas)
-        for index, one in enumerate(self._deciding):
+        for one in self._deciding:
+            if admitted(one.charges, quotas) < min(wanted, one.sure.sum()) and self._bears_on_others(one):
+                quotas |= dict.fromkeys(one.charges, 0)
+                continue
             own = np.minimum(one.sure, fitting(free, one.requests))
             seats = min(wanted, int(own.sum()))
             number = min(seats, admitted(one.charges, quotas))
             quotas |= {entry: quotas[entry] - number * each for entry, each in one.charges.items()}
-            if number < seats and self._bears_on(self._deciding[index + 1 :], one, own, free):
-                quotas |= dict.fromkeys(one.charges, 0)
-                continue
             if number < seats:
                 own = np.diff(np.minimum(own.cumsum(), number), prepend=0)
             room, free = room + own, _after(free, one, own)
@@ -138,12 +138,14 @@ class Choices:
             return widest
         return Problem(room, widest.anti_affinity, spreads, together)
 
-    def _bears_on(self, later: Sequence[ChoiceRoom], one: ChoiceRoom, room: Column, free: Mapping[str, Column]) -> bool:
+    def _bears_on_others(self, choice: ChoiceRoom) -> bool:
         """Tells whether it matters to other pods where the pods of one choice go."""
-        if one.problem.anti_affinity or one.problem.spreads or one.problem.self_affinity:
+        if choice.problem.anti_affinity or choice.problem.spreads or choice.problem.self_affinity:
             return True
+        others = [one for one in self._deciding if one is not choice]
         before, after = (
-            Choices(later, left, self._quotas).room_by_choice() for left in (free, _after(free, one, room))
+            Choices(others, free, self._quotas).room_by_choice()
+            for free in (self._free, _after(self._free, choice, choice.sure))
         )
         return not np.array_equal(before, after)
 

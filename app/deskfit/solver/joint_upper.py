@@ -91,12 +91,14 @@ def shortfall(problem: JointProblem, most: Mapping[PodGroup, int]) -> tuple[int,
 def _kinds(problem: JointProblem, most: Mapping[PodGroup, int]) -> dict[_Kind, list[PodGroup]]:
     groups = [group for group, limit in most.items() if limit]
     members = Counter(link for group in groups for link in group.repels & group.selected_by)
+    is_varied = len({option.pod_class for group in groups for option in group.options}) > _MOST_KINDS
     kinds: dict[_Kind, list[PodGroup]] = {}
     for group in groups:
+        classes = problem.classes(group) if is_varied else tuple(option.pod_class for option in group.options)
         # `most` already holds a group's anti-affinity to itself. Among many groups, that has to do.
         cliques = {link for link in group.repels & group.selected_by if members[link] > 1 or len(groups) < MOST_CLASSES}
         charges = tuple(frozenset(option.charges.items()) for option in group.options)
-        kinds.setdefault(_Kind(problem.classes(group), charges, frozenset(cliques)), []).append(group)
+        kinds.setdefault(_Kind(classes, charges, frozenset(cliques)), []).append(group)
     return dict(sorted(kinds.items(), key=lambda item: -sum(most[group] for group in item[1]))[:_MOST_KINDS])
 
 

@@ -13,8 +13,7 @@ from itertools import islice
 
 import jsonpatch
 
-from deskfit.admission.decision import Decision, decide, one_line
-from deskfit.admission.reviews import namespace_of, object_of, title_of
+from deskfit.admission.reviews import Decision, decide, namespace_of, object_of, one_line, title_of
 from deskfit.engine.engine import Engine
 from deskfit.kube.cache_lock import Busy, CacheLock
 from deskfit.kube.client import Api, ApiError, Conflict, NotFound

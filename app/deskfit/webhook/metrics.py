@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, di
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from deskfit.admission.decision import Decision
+from deskfit.admission.reviews import Decision
 from deskfit.model.fields import Json
 from deskfit.model.findings import Severity, Verdict
 from deskfit.webhook.wire import PATHS

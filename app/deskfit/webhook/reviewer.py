@@ -7,9 +7,8 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
-from deskfit.admission.decision import Decision
 from deskfit.admission.mutate import mutate
-from deskfit.admission.reviews import wanted_profile, wanted_target
+from deskfit.admission.reviews import Decision, wanted_profile, wanted_target
 from deskfit.admission.validate import validate
 from deskfit.engine.engine import Engine
 from deskfit.kube.cache_lock import Busy, CacheLock

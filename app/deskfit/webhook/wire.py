@@ -5,7 +5,7 @@ import re
 
 import orjson
 
-from deskfit.admission.decision import Decision
+from deskfit.admission.reviews import Decision
 from deskfit.model.fields import InvalidObject, Json, get_map, get_str
 
 PATHS = MUTATE, VALIDATE = "/mutate", "/validate"

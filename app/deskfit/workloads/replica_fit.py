@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.apiserver.templates import ResolvedWorkload
 from deskfit.autoscaler.node_templates import is_pinned, node_templates
 from deskfit.autoscaler.scale_up import at_most_grown
 from deskfit.model.findings import Bounds

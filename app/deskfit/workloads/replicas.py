@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deskfit.apiserver.resolved import ResolvedWorkload
+from deskfit.apiserver.templates import ResolvedWorkload
 from deskfit.fleet.bits import Bits, union
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.model.affinity import SpreadConstraint
@@ -17,11 +17,11 @@ from deskfit.model.workloads import volume_claim_templates
 from deskfit.scheduler import quota
 from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.filtering import FilterResults
-from deskfit.scheduler.ordinals import Ordinals, ordinals
 from deskfit.scheduler.plugins.node_affinity import attracted
 from deskfit.scheduler.plugins.taint_toleration import untolerated
 from deskfit.scheduler.plugins.volume_restrictions import multi_attach
 from deskfit.scheduler.scenario import Scenario
+from deskfit.scheduler.volumes import Ordinals, ordinals
 from deskfit.solver.bounds import closed_form, simplify
 from deskfit.solver.choices import Charges, admitted_together
 from deskfit.solver.counting import at_most, count, count_batches

@@ -48,12 +48,12 @@ class NodeGroups:
         return groups
 
     @cached_property
-    def prospects(self) -> list[FutureNode]:
+    def future_nodes(self) -> list[FutureNode]:
         return [each for pool in self.pools for each in self._of_pool(pool)]
 
     @cached_property
     def resources(self) -> list[str]:
-        of_pools = (name for prospect in self.prospects for name in prospect.resources)
+        of_pools = (name for future in self.future_nodes for name in future.resources)
         return sorted({*self._on_nodes, *filter(self.hardware.is_gpu_resource, of_pools)})
 
     def able(self, resource: str, count: int = 1) -> Bits:
@@ -68,7 +68,7 @@ class NodeGroups:
         """The GPU labels of each kind of node, present or future, on which a pod could get this resource."""
         able = self.able(resource)
         found = {kind.signature for kind in self.kinds if kind.nodes & able}
-        return tuple(sorted(found | {each.signature for each in self.prospects if resource in each.resources}))
+        return tuple(sorted(found | {each.signature for each in self.future_nodes if resource in each.resources}))
 
     def misleading(self, resource: str, sharing: str) -> tuple[str, Bits]:
         """The nodes on which a resource is not what the labels say, with a phrase that follows a count."""

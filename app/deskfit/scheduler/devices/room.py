@@ -6,7 +6,7 @@ It is exact for the usual claims: a number of like devices, or one device with p
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from deskfit.scheduler.devices.view import DeviceView
 from deskfit.solver.problem import UNLIMITED, joint_codes, totals
 
 Claims = tuple[ClaimSpec, ...]  # of one pod
+_MOST_REQUESTS = 5  # a pod with more is not sure of its devices
 _ROWS_PER_STEP = 1000
 _Tally = Callable[[Mask], Column]  # counts devices: on each node, or in each part of one
 
@@ -67,7 +68,9 @@ def _matching(view: DeviceView, alternatives: Iterable[Alternative]) -> Mask:
 def _room(view: DeviceView, claims: Claims, free: Mask) -> Room:
     """Bounds the pods with these claims. A constraint splits a node into parts, of which a pod uses one."""
     requests = [request for spec in claims for request in spec.requests]
-    view.spend(sum(map(len, requests)) ** 2 * (1 + len(view.table) // _ROWS_PER_STEP))
+    view.spend(
+        sum(map(len, requests)) * 2 ** min(len(requests), _MOST_REQUESTS) * (1 + len(view.table) // _ROWS_PER_STEP)
+    )
     at_most = _at_most(view, requests, free, view.per_node)
     constraints = [(spec, constraint) for spec in claims for constraint in spec.constraints]
     for spec, constraint in constraints:
@@ -111,20 +114,30 @@ def _at_most(view: DeviceView, requests: Sequence[Request], free: Mask, tally: _
 
 
 def _at_least(view: DeviceView, claims: Claims, free: Mask, tally: _Tally) -> Column:
-    """Counts the pods that are served even if each takes all that it can of the devices that a request selects."""
+    """Counts the pods that are served even if each takes all that it can of the devices that later ones need.
 
-    def served(alternatives: Request) -> Column:
-        devices = _matching(view, alternatives) & free
-        pods: Column = tally(devices) // _most_taken(view, claims, devices, tally).clip(1)
-        return pods
+    A pod is served if every set of its requests has as many devices left as it needs together (Hall's theorem).
+    """
 
-    bounds = []
-    for request in (request for spec in claims for request in spec.requests):
-        # Several devices have to come from one alternative.
-        ways = [request] if all(one.amount == 1 for one in request) else [(one,) for one in request]
-        bounds.append(np.max(list(map(served, ways)), axis=0))
-    bounds += [(_most_taken(view, (spec,), free, tally) <= MOST_DEVICES) * UNLIMITED for spec in claims]
-    bound: Column = np.min(bounds, axis=0)
+    def served(requests: Sequence[Request]) -> Column:
+        devices = _matching(view, chain(*requests)) & free
+        # A request is met once more devices are left than its alternatives can leave over between them.
+        left_over = [
+            np.minimum(_amount(view, one, tally) - 1, tally(view.select(one).matching & free))
+            for one in chain(*requests)
+        ]
+        spare = tally(devices) - sum(left_over) - len(requests)
+        return np.where(spare < 0, 0, 1 + spare // _most_taken(view, claims, devices, tally).clip(1))
+
+    requests = [request for spec in claims for request in spec.requests]
+    if len(requests) > _MOST_REQUESTS:
+        return np.zeros_like(tally(free))
+    sets = (chosen for size in range(len(requests)) for chosen in combinations(requests, size + 1))
+    bound: Column = np.min(list(map(served, sets)), axis=0)
+    for one in requests[0] if len(requests) == 1 and len(requests[0]) > 1 else ():
+        bound = np.maximum(bound, served([(one,)]))
+    for spec in claims:
+        bound *= _most_taken(view, (spec,), free, tally) <= MOST_DEVICES
     return bound
 
 
