@@ -83,7 +83,7 @@ VERDICTS = {
     "all takes the node": ([*TWO_L4, *machine("b"), template(ALL)], 2, "impossible", (1, 1)),
     "all waits for the last": ([*TWO_L4, *holder("x", "a", 0), template(ALL)], 1, "waits", (0, 0)),
     "alternatives add up at best": ([*MIXED, template([BIG, asking(count=2)])], 3, "may-fit", (2, 3)),
-    "any alternative may be taken": ([*TWO_L4, template([asking(count=2), ANY])], 2, "may-fit", (1, 2)),
+    "the first alternative binds for now only": ([*TWO_L4, template([asking(count=2), ANY])], 2, "waits", (1, 1)),
     "the order of devices decides": ([*MIXED, template(ANY, BIG)], 2, "may-fit", (1, 2)),
     "the search backtracks": ([*machine("a", "L40S", "T4"), template(ANY, BIG)], 1, "fits", (1, 1)),
     "a match across drivers": (

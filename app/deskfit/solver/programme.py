@@ -73,7 +73,7 @@ class Programme:
         self.rows.append((terms, bound, np.inf))
 
     def at_most(self, terms: Terms, bound: float) -> None:
-        if sum(self._limits[variable] * each for variable, each in terms.items()) > bound:
+        if sum(self._limits[variable] * max(each, 0) for variable, each in terms.items()) > bound:
             self.rows.append((terms, -np.inf, bound))
 
     def on(self, node_class: int, weights: Iterable[float]) -> dict[int, float]:

@@ -9,7 +9,7 @@ from deskfit.fleet.bits import Bits, Column, Mask, from_mask
 from deskfit.fleet.nodes import NodeIndex
 from deskfit.solver.choices import fitting
 from deskfit.solver.joint_problem import PER_NODE, JointProblem, Link, Option, PodClass, PodGroup
-from deskfit.solver.problem import Problem, totals
+from deskfit.solver.problem import UNLIMITED, Problem, totals
 
 Landing = tuple[int, int]  # the node's slot, and the index of the option
 # Scores these nodes for a pod, given what is free on each. The pod takes the one with the highest score.
@@ -44,13 +44,16 @@ def can_be_starved(problem: JointProblem, victim: PodGroup) -> bool:
 
 
 def one_placement(nodes: NodeIndex, problem: Problem, wanted: int, score: Column) -> list[int]:
-    """Returns the slots of the nodes that one workload's replicas get in one run."""
+    """Returns the node slots that a workload's replicas get in one run. Of equal nodes it takes the roomiest."""
     links = [Link(rule.key, index) for index, rule in enumerate(problem.spreads)]
     seat = PodClass(from_mask(problem.room > 0), 0, {"pods": 1}, {"pods": 1})
     option = Option(seat, spreads=tuple(zip(links, problem.spreads, strict=True)), together=problem.self_affinity)
     group = PodGroup(wanted, (option,), problem.anti_affinity, selected_by=frozenset(links))
     run = Simulation(JointProblem(nodes, {"pods": problem.room}, {}, {}, [group]))
-    run.fill(group, score)
+    if group.has_rules or problem.room.sum() > wanted:
+        run.place([group] * wanted, lambda _option, rows, free: score[rows] * UNLIMITED + free["pods"][rows])
+    else:
+        run.fill(group, score)
     return [slot for slot, _ in run.landings[group]]
 
 

@@ -76,6 +76,8 @@ def _room(view: DeviceView, claims: Claims, free: Mask) -> Room:
     for spec, constraint in constraints:
         if bound := [request for request in spec.requests if all(map(constraint.covers, request))]:
             at_most = np.minimum(at_most, _by_part(view, [constraint], partial(_at_most, view, bound, free)))
+    if len(requests) == 1 and not constraints and not view.at.others_leave and view.at.evict_below is None:
+        at_most = np.minimum(at_most, _at_most_in_order(view, requests[0], free))
     at_least = _by_part(view, [one for _, one in constraints], partial(_at_least, view, claims, free))
     if any(len(claims) > 1 or not all(map(one.covers, spec.alternatives)) for spec, one in constraints):
         at_least = at_least.clip(max=1)  # the first pod may take devices from several parts
@@ -111,6 +113,17 @@ def _at_most(view: DeviceView, requests: Sequence[Request], free: Mask, tally: _
         bounds.append(np.sum(served, axis=0))
     bound: Column = np.min(bounds, axis=0)
     return bound
+
+
+def _at_most_in_order(view: DeviceView, request: Request, free: Mask) -> Column:
+    """Bounds one request on devices that nothing else takes or frees: an alternative gets what earlier ones leave."""
+    served = left_over = np.zeros(view.at.fleet.nodes.size, np.int64)
+    for index, alternative in enumerate(request):
+        own, earlier = view.select(alternative).matching & free, _matching(view, request[:index])
+        devices = view.per_node(own & ~earlier) + np.minimum(view.per_node(own & earlier), left_over)
+        amount = _amount(view, alternative, view.per_node)
+        served, left_over = served + devices // amount, left_over + (amount - 1 if index else devices % amount)
+    return served
 
 
 def _at_least(view: DeviceView, claims: Claims, free: Mask, tally: _Tally) -> Column:
