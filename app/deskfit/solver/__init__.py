@@ -1,1 +1,1 @@
-"""Numbers alone: counting problems, their bounds, searches and simulation."""
+"""Placement as numbers alone: counting problems, their bounds, searches and simulation."""

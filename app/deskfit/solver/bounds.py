@@ -37,7 +37,7 @@ def contract(problem: Problem, codes: Column, quota: Column | int) -> Problem | 
 
 
 def simplify(problem: Problem) -> Problem:
-    """An equivalent problem on the usable rows, with every nested anti-affinity folded into the room."""
+    """Returns an equivalent problem on the usable rows, with every nested anti-affinity folded into the room."""
     room = problem.room
     for rule in problem.anti_affinity:
         if rule.per_node:
@@ -65,7 +65,7 @@ def _fold(problem: Problem, kept: Spread | None, *, freeze: bool = False) -> Pro
 
 
 def closed_form(problem: Problem) -> int | None:
-    """The exact count of a simplified problem that has at most one spread constraint left."""
+    """Counts a simplified problem exactly. Returns None if anti-affinity or more than one spread is left."""
     if problem.anti_affinity or len(problem.spreads) > 1:
         return None
     if not problem.spreads:
@@ -76,12 +76,12 @@ def closed_form(problem: Problem) -> int | None:
 
 
 def _levelled(rule: Spread, room: Column) -> int:
-    """The domain that fills up first fixes the minimum, and every other stops maxSkew above it."""
+    """Counts the replicas under one spread. The first full domain fixes the minimum; the rest stop maxSkew above it."""
     return int(np.minimum(np.maximum(rule.minimum(room) + rule.skew - rule.counts, 0), room).sum())
 
 
 def upper_bound(problem: Problem, wanted: int, budget: StepBudget) -> int:
-    """The least that any one rule, or any pair of anti-affinity keys, allows."""
+    """Bounds the count from above by single rules, and by pairs of rules that include an anti-affinity."""
     best = wanted
     for apart in problem.anti_affinity:
         best = min(best, closed_form(_fold(Problem(problem.room, (apart,)), None)) or 0)
@@ -96,7 +96,7 @@ def upper_bound(problem: Problem, wanted: int, budget: StepBudget) -> int:
 
 
 def lower_bound(problem: Problem, wanted: int, budget: StepBudget) -> int:
-    """A spread's minimum only rises, so freezing it turns the constraint into fixed quotas that are never looser."""
+    """Bounds the count from below. It freezes spreads into fixed quotas, which is safe as a minimum only rises."""
     exact = closed_form(problem)
     if exact is not None:
         return min(wanted, exact)
@@ -115,7 +115,7 @@ def _quotas(rule: AntiAffinity | Spread) -> Column:
 
 
 def _beside_a_crossing_key(problem: Problem, wanted: int) -> int:
-    """A domain that meets `wanted` open domains of the only other key cannot be closed by that key."""
+    """Gives a lower bound for exactly two rules. One cannot close a domain that meets `wanted` of its open domains."""
     rules: list[AntiAffinity | Spread] = [*problem.anti_affinity, *problem.spreads]
     if len(rules) != 2:
         return 0
@@ -130,7 +130,7 @@ def _beside_a_crossing_key(problem: Problem, wanted: int) -> int:
 
 
 def _share_of_any_placement(problem: Problem, wanted: int, budget: StepBudget) -> int:
-    """Under k sets of quotas, one replica displaces at most k of any other valid placement."""
+    """Gives a lower bound of 1/k of one valid placement: under k rules, a replica displaces at most k of that one's."""
     rules: list[AntiAffinity | Spread] = [*problem.anti_affinity, *problem.spreads]
     if len(problem.anti_affinity) == len(rules) == 2:
         matched = largest_matching(rules[0].codes, rules[1].codes, problem.room, 2 * wanted, budget)
@@ -151,7 +151,7 @@ def _share_of_any_placement(problem: Problem, wanted: int, budget: StepBudget) -
 
 
 def largest_matching(first: Column, second: Column, room: Column, enough: int, budget: StepBudget) -> int | None:
-    """The most replicas that the two keys allow, up to `enough`. None past the budget."""
+    """Counts the most replicas that two anti-affinity keys allow, up to `enough`. Returns None past the budget."""
     exempt = (first < 0) & (second < 0)
     size = int(room[exempt].sum())
     rows = np.flatnonzero(~exempt)
@@ -176,7 +176,7 @@ def largest_matching(first: Column, second: Column, room: Column, enough: int, b
 
 
 def _augment(start: int, edges: dict[int, list[int]], partner: dict[int, int]) -> tuple[bool, int]:
-    """Looks for an alternating path from a left vertex to a free right one, and flips it. Also gives its work."""
+    """Flips an alternating path from a left vertex to a free right one. Returns whether it found one, and its steps."""
     came_from: dict[int, tuple[int, int | None]] = {}
     queue: list[tuple[int, int | None]] = [(start, None)]
     steps = 0

@@ -9,11 +9,11 @@ STEPS_PER_SEARCH = 250_000
 
 
 class OutOfBudget(Exception):
-    """Raised by an impatient budget, whose caller would rather try again elsewhere than get wider bounds."""
+    """Raised when an impatient budget runs out. Its caller would rather retry elsewhere than get wider bounds."""
 
 
 class TooMuchWork(InvalidObject):
-    """A look-up cannot be cut short as a search can: half of a selection would be wrong."""
+    """Raised when look-ups exceed the budget. Unlike a search, a selection of pods is wrong if it is cut short."""
 
     def __init__(self) -> None:
         super().__init__((), "its rules select too many pods to be evaluated")
@@ -27,17 +27,17 @@ class StepBudget:
         self._in_this_search = STEPS_PER_SEARCH
 
     def begin(self) -> None:
-        """Starts a search. No single one may use up what the others need."""
+        """Starts a search with a fresh limit of its own, so that no single search uses up what the others need."""
         self._in_this_search = STEPS_PER_SEARCH
 
     def charge(self, steps: int) -> None:
-        """For a look-up in an index. These have an allowance of their own, which no search can use up."""
+        """Charges for a look-up in an index. Look-ups have their own allowance, which no search can use up."""
         self._left_for_lookups -= steps
         if self._left_for_lookups < 0:
             raise OutOfBudget if self._impatient else TooMuchWork
 
     def spend(self, steps: int) -> bool:
-        """False when the search must stop."""
+        """Takes steps for the current search. Returns False if too few are left, and the search must stop."""
         if steps > self._in_this_search:
             return False
         if steps > self._left:

@@ -83,7 +83,7 @@ class Choices:
 
     @property
     def limit(self) -> int:
-        """An upper bound on all the pods, by the quotas and by the room of the choices that they leave alone."""
+        """An upper bound on all the pods. Each choice is limited by its quotas or its room, whichever is less."""
         by_room, held_back = 0, []
         for one in self._usable:
             if (room := int(one.problem.room.sum())) <= admitted(one.charges, self._quotas):
@@ -124,13 +124,16 @@ class Choices:
 
     @property
     def _deciding(self) -> list[ChoiceRoom]:
-        """The choices that lower bounds count on. A pod that waits has no seat under any, so one alone will do."""
+        """The choices that lower bounds use: all, or only the roomiest if their spreads partly overlap.
+
+        One alone is sound, since a pod waits only when it has no seat under any choice.
+        """
         if self._spreads is None:
             return [max(self._usable, key=lambda one: min(int(one.sure.sum()), admitted(one.charges, self._quotas)))]
         return self._usable
 
     def _with_strictest_rules(self, room: Column) -> Problem:
-        """Returns `widest` itself if that is no looser, so that callers can save a second count."""
+        """Builds the lower bound's problem on this room. Returns `widest` if that is no looser, to save a count."""
         widest = self.widest
         spreads = self._deciding[0].problem.spreads if self._spreads is None else widest.spreads
         together = max([widest.self_affinity, *(one.problem.self_affinity for one in self._usable)], key=len)

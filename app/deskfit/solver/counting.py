@@ -14,7 +14,7 @@ _STEPS_PER_GROUP = 40
 
 
 def count(problem: Problem, wanted: int, budget: StepBudget, *, search: bool = True) -> Bounds:
-    """Sound bounds; exact if a closed form applies or the search finishes within the budget."""
+    """Bounds the replicas that get a node. Exact if a closed form applies or the search ends within the budget."""
     return _by_group(problem, wanted, budget, lambda group: _count(group, wanted, budget, search, True))
 
 
@@ -37,7 +37,7 @@ def _count(problem: Problem, wanted: int, budget: StepBudget, search: bool, both
 
 
 def _by_group(problem: Problem, wanted: int, budget: StepBudget, solve: Callable[[Problem], Bounds]) -> Bounds:
-    """Under self affinity the first pod picks a group of nodes without regard to room for the rest."""
+    """Solves each domain that self affinity could pick. The first pod picks without regard to room for the rest."""
     if not wanted:
         return Bounds(0, 0)
     problem = simplify(problem)
@@ -59,7 +59,7 @@ def _by_group(problem: Problem, wanted: int, budget: StepBudget, solve: Callable
 
 
 def count_batches(problem: Problem, batches: list[Batch], budget: StepBudget, *, in_order: bool) -> Bounds:
-    """The same for replicas that are tied to different nodes."""
+    """Bounds the replicas that get a node, when each batch of them is tied to its own nodes."""
     wanted = sum(batch.size for batch in batches)
     budget.begin()
     if not budget.spend(len(batches) * _STEPS_PER_GROUP):
@@ -83,7 +83,7 @@ def count_batches(problem: Problem, batches: list[Batch], budget: StepBudget, *,
 
 
 def _rivals(alone: list[Problem], batches: list[Batch]) -> list[int]:
-    """For each batch, how many replicas could use its rows or its domains, its own included."""
+    """Counts, for each batch, the replicas that could use its rows or its domains, its own included."""
     usable = np.array([part.room > 0 for part in alone])
     reach = usable.copy()
     for rule in alone[0].anti_affinity:

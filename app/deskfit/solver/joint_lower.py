@@ -1,4 +1,7 @@
-"""How many pods of each group get a node in every order. A quick proof by volume saves most groups a `WorstCase`."""
+"""Lower bounds for a plan: how many pods of each group get a node in every order.
+
+`VolumeProof` settles most groups quickly. The rest need a `WorstCase`.
+"""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -84,7 +87,7 @@ class LowerBounds:
         return linked
 
     def _worst_case(self, group: PodGroup, choices: int, linked: dict[PodKind, Column]) -> WorstCase | None:
-        """Sets a group against all other pods. Returns None past the budget."""
+        """Builds the WorstCase of a group against all other pods. Returns None past the budget."""
         self._budget.begin()
         kinds = len(self._totals) + len(linked)
         if not self._budget.spend(kinds * _STEPS_PER_RIVAL * (1 + self._problem.nodes.size // 1000)):
@@ -99,7 +102,7 @@ class LowerBounds:
 
 
 class VolumeProof:
-    """Shows that all pods of a plan together are too little to close every node to a group."""
+    """Proves that a group fits, because all pods of the plan together are too small to close every node to it."""
 
     def __init__(self, problem: JointProblem) -> None:
         self._problem = problem

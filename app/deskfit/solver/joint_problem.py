@@ -13,21 +13,21 @@ from deskfit.solver.choices import Charges, ChoiceRoom, Choices, fitting
 from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
 
 PER_NODE = ""  # in place of a topology key: each node is a domain
-MOST_CLASSES = 48  # past this, pod classes of a like size are taken together
+MOST_CLASSES = 48  # past this, pod classes of a similar size are merged
 
 
 class Share(NamedTuple):
     """A pod's use of something that a filter plugin counts, such as devices or attached volumes."""
 
     seats: Column  # such pods that each node can take
-    sure: Column  # the same, whatever the plugin chooses
+    sure: Column  # those that it surely takes, whatever the plugin chooses
     least: int  # units that one pod takes
-    most: int  # one unit costs any other pod one seat at most
+    most: int  # units that one pod takes at most; each costs any other pod one seat at most
 
 
 @dataclass(frozen=True, eq=False)
 class PodClass:
-    """Where a pod can go, and what it takes there. Pods that are equal in this share one object."""
+    """Where a pod can go, and what it takes there. Pods that are equal in both share one object."""
 
     nodes: Bits  # they pass every filter that is not about resources
     reach: Bits  # the same, if other pods of the plan help: as affinity targets, or by evening out a spread
@@ -53,7 +53,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    """A pod as one of its profile's choices makes it."""
+    """One GPU choice of a pod group: the pod's class, quota charges and rules under that choice."""
 
     pod_class: PodClass
     charges: Charges = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Option:
 
     @cached_property
     def rules(self) -> Hashable:
-        """All that bears on the bounds besides the class, in a form that can be compared."""
+        """A comparable key of everything besides the class that affects the bounds."""
         spreads = tuple(
             (link, rule.skew, rule.too_few, rule.codes.tobytes(), rule.counts.tobytes(), rule.lift.tobytes())
             for link, rule in self.spreads
@@ -87,7 +87,7 @@ class PodGroup:
 
     @property
     def has_rules(self) -> bool:
-        """Whether anything but room decides."""
+        """Whether affinity, anti-affinity, host ports or spreads involve these pods."""
         own = self.apart or self.repels or self.follows or self.selected_by
         return bool(own) or any(option.spreads or option.together for option in self.options)
 
@@ -129,7 +129,7 @@ class JointProblem:
         return int(Choices(rooms, self.free, {}).widest.room.sum()) if rooms else 0
 
     def choice(self, pod_class: PodClass, problem: Problem) -> ChoiceRoom:
-        """Returns one option in the numbers that give an upper bound."""
+        """Wraps an option's problem as a ChoiceRoom for an upper bound, with the smallest requests and no quota."""
         return ChoiceRoom(problem, problem.room, pod_class.smallest, pod_class.device, {})
 
     def is_per_node(self, key: str) -> bool:
@@ -139,7 +139,7 @@ class JointProblem:
         return np.arange(self.nodes.size) if key in (PER_NODE, HOST_PORT) else self.nodes.domains(key).codes
 
     def domains(self, key: str) -> Column:
-        """Returns each node's domain for a programme. If a node is its own, only whether it has the key counts."""
+        """Returns each node's domain for a programme. For a per-node key, it tells only whether the node has it."""
         return self.codes(key).clip(max=0) if self.is_per_node(key) else self.codes(key)
 
     def selected(self, link: Link) -> list[PodGroup]:

@@ -1,4 +1,4 @@
-"""The most pods that any order places: of each group, and of several together."""
+"""Upper bounds for a plan: the most pods that any order places, of each group and of several together."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -13,12 +13,12 @@ from deskfit.solver.joint_problem import MOST_CLASSES, JointProblem, Link, PodCl
 from deskfit.solver.problem import Problem, Spread, totals
 from deskfit.solver.programme import NodeClasses, Programme
 
-# Past this many kinds of pod, only the most numerous are held against each other.
+# Past this many kinds of pod, only the most numerous go into the programme.
 _MOST_KINDS = 200
 
 
 def at_most(problem: JointProblem, group: PodGroup, budget: StepBudget) -> int:
-    """Bounds a group's pods if they come first, and whatever other pods can do for them is done."""
+    """Bounds a group's pods from above: they come first, and other pods do all they can for their rules."""
     is_helped = any(other is not group for link in group.follows for other in problem.selected(link))
     rooms = []
     for option in group.options:
@@ -46,7 +46,7 @@ class _Kind(NamedTuple):
 
     classes: tuple[PodClass, ...]
     charges: tuple[frozenset[tuple[Hashable, int]], ...]  # for each class
-    cliques: frozenset[Link]  # of the pods that share one, a domain takes only one
+    cliques: frozenset[Link]  # anti-affinity rules; a domain takes only one of the pods that share a rule
 
 
 def shortfall(problem: JointProblem, most: Mapping[PodGroup, int]) -> tuple[int, list[PodGroup]]:
@@ -95,7 +95,7 @@ def _kinds(problem: JointProblem, most: Mapping[PodGroup, int]) -> dict[_Kind, l
     kinds: dict[_Kind, list[PodGroup]] = {}
     for group in groups:
         classes = problem.classes(group) if is_varied else tuple(option.pod_class for option in group.options)
-        # `most` already holds a group's anti-affinity to itself. Among many groups, that has to do.
+        # `most` already counts a group's anti-affinity to itself, so among many groups only shared rules get rows.
         cliques = {link for link in group.repels & group.selected_by if members[link] > 1 or len(groups) < MOST_CLASSES}
         charges = tuple(frozenset(option.charges.items()) for option in group.options)
         kinds.setdefault(_Kind(classes, charges, frozenset(cliques)), []).append(group)

@@ -15,7 +15,7 @@ HOST_PORT = "host port"
 
 
 class AntiAffinity(NamedTuple):
-    """At most one replica in a domain."""
+    """An anti-affinity rule between the replicas: at most one in a domain."""
 
     key: str
     codes: Column
@@ -43,13 +43,13 @@ class Spread(NamedTuple):
         return int((self.counts + self.lift + added).min(where=self.binding, initial=UNLIMITED * 2))
 
     def quotas(self, added: Column | int = 0) -> Column:
-        """How many more each domain takes before the minimum has to rise."""
+        """Returns how many more replicas each domain takes before the minimum has to rise."""
         quotas: Column = np.maximum(self.minimum(added) + self.skew - self.counts - added, 0)
         return quotas
 
 
 class SelfAffinity(NamedTuple):
-    """Self affinity with no target yet: all replicas follow the first into its domain."""
+    """Pod affinity of the replicas to each other, with no target yet: all follow the first into its domain."""
 
     key: str
     codes: Column
@@ -76,7 +76,7 @@ class Problem(NamedTuple):
         return self.take((self.room > 0).nonzero()[0])
 
     def open_rows(self, placed: Column | None = None) -> Mask:
-        """Where the next replica could go, once `placed` are on each row."""
+        """Returns the rows that would take the next replica, once `placed` are on each row."""
         is_open = self.room > (0 if placed is None else placed)
         for even in self.spreads:
             added = 0 if placed is None else totals(even.codes, placed, len(even.counts))
@@ -90,7 +90,7 @@ class Problem(NamedTuple):
 
 
 def totals(codes: Column, amounts: Column, domains: int = 0) -> Column:
-    """The sum of the amounts in each domain."""
+    """Sums the amounts in each domain."""
     return np.bincount(codes + 1, amounts, domains + 1)[1:].astype(np.int64)
 
 

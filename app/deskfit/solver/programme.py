@@ -15,7 +15,7 @@ from deskfit.solver.problem import joint_codes
 
 Terms = Mapping[int, float]  # a coefficient for each variable
 
-_FEW_NODES = 16  # so many are not merged, which keeps a small programme exact
+_FEW_NODES = 16  # up to this many are not merged, which keeps a small programme exact
 _MOST_INTEGERS = 400  # a larger programme lets pods come in fractions
 _MOST_SEARCH_NODES = 300
 _MOST_VARIABLES = 6_000
@@ -44,7 +44,7 @@ class NodeClasses:
 
 
 class Programme:
-    """Pods on nodes, within what each node has free. `rooms` has the most pods of a class that each node takes."""
+    """A programme that keeps pods within what nodes have free. `rooms` has the most pods of a class on each node."""
 
     def __init__(self, problem: JointProblem, nodes: NodeClasses, rooms: Sequence[tuple[PodClass, Column]]) -> None:
         self.nodes = nodes
@@ -77,16 +77,16 @@ class Programme:
             self.rows.append((terms, -np.inf, bound))
 
     def on(self, node_class: int, weights: Iterable[float]) -> dict[int, float]:
-        """Returns the pods on one class of nodes, with a weight for each entry of `rooms`."""
+        """Returns the terms for the pods on one class of nodes, with a weight for each entry of `rooms`."""
         pairs = zip(self.pods, weights, strict=True)
         return {pods[node_class]: weight for pods, weight in pairs if weight and node_class in pods}
 
     def everywhere(self, weights: Mapping[int, float]) -> dict[int, float]:
-        """Returns the pods on all nodes, with a weight for some entries of `rooms`."""
+        """Returns the terms for the pods on all nodes, with a weight for some entries of `rooms`."""
         return {variable: weight for entry, weight in weights.items() for variable in self.pods[entry].values()}
 
     def by_domain(self, codes: Column, weights: Sequence[float]) -> dict[int, dict[int, float]]:
-        """Returns the pods in each domain of a topology key. Its codes must be among the traits of the nodes."""
+        """Returns the terms for the pods in each domain. The codes must be among the traits of the nodes."""
         domains: dict[int, dict[int, float]] = {}
         for index, code in enumerate(self.nodes.each(np.minimum, codes)):
             if code >= 0:

@@ -1,4 +1,4 @@
-"""Whether a rolling update ends with every replica replaced.
+"""Decides whether a rolling update ends with every replica replaced.
 
 It stalls in a state where fewer than all new pods run, no further old pod may go, and no node takes another new one.
 """
@@ -23,7 +23,7 @@ _MOST_BESIDE = 128
 
 @dataclass(frozen=True)
 class Update:
-    """The new pods' problem is posed without the old pods; the rest says what those change."""
+    """A rolling update in numbers. `new` leaves the old pods out, and the other fields say what those change."""
 
     new: Problem
     rules: list[CountedConstraint]  # all that bind the new pods
@@ -36,7 +36,7 @@ class Update:
 
     @property
     def peak(self) -> int:
-        """A stalled state holds fewer pods than this."""
+        """The number of pods, old and new, that no stalled state reaches."""
         return self.replicas + (not self.unavailable)
 
     @lazy
@@ -78,7 +78,7 @@ def ending(update: Update, budget: StepBudget) -> Rollout:
 
 
 def _cannot_stall(update: Update, budget: StepBudget) -> bool:
-    """Treats old pods as replicas that block as much as they possibly could. A stall must then be a full fleet."""
+    """Tries to prove that no order stalls, with old pods blocking all they can. A stall then needs a full fleet."""
     new, rules = update.new, update.rules
     if new.self_affinity and (new.spreads or not isinstance(update.old, Problem) or update.room_beside):
         return False
@@ -112,9 +112,9 @@ def _cannot_stall(update: Update, budget: StepBudget) -> bool:
 
 
 def _with_host_spreads_frozen(update: Update, room: Column) -> tuple[list[CountedConstraint], Column, Column]:
-    """A spread's minimum only rises, so one over single nodes is never stricter than a fixed number for each node.
+    """Turns spreads over single nodes into a fixed limit for each node, which is safe as a minimum only rises.
 
-    Gives the other spreads, the pods that then close each node, and how many of those places old pods can take.
+    Returns the other spreads, the pods that then close each node, and how many of those places old pods can take.
     """
     spreads = [counted for counted in update.rules if isinstance(counted.rule, Spread)]
     wide, seats, sees_old = [], room, False
@@ -130,7 +130,10 @@ def _with_host_spreads_frozen(update: Update, room: Column) -> tuple[list[Counte
 
 
 def _spread_cannot_stall(update: Update, strictest: Problem, lost: Column) -> bool:
-    """Each revision spreads on its own. A stall needs one domain full and the others a skew above its new pods."""
+    """Tries to prove that a spread which counts only the new revision cannot stall the rollout.
+
+    A stall needs one domain full, and the others maxSkew above its new pods.
+    """
     problem = simplify(strictest)
     if problem.anti_affinity or problem.spreads[0].too_few:
         return False
@@ -151,7 +154,7 @@ def _spread_cannot_stall(update: Update, strictest: Problem, lost: Column) -> bo
 
 
 def _beside_old(update: Update) -> Problem:
-    """The new pods' problem with as many old pods as there can be on every node."""
+    """Returns the new pods' problem with as many old pods as there can be on every node."""
     old = update.most_old
     room, even = update.room(old), []
     for rule, sees_old, _ in update.rules:
@@ -179,7 +182,7 @@ def _cannot_begin(update: Update, budget: StepBudget) -> bool:
 
 
 def _endings(update: Update, budget: StepBudget) -> set[Rollout]:
-    """Every ending that some order of placements and removals reaches. Past the budget, both."""
+    """Searches all orders of placements and removals for the endings they reach. Returns both past the budget."""
     both = {Rollout.COMPLETES, Rollout.STUCK}
     old, replicas = update.old, update.replicas
     rows = np.flatnonzero((update.new.room > 0) | (update.most_old > 0))
@@ -241,7 +244,7 @@ def _endings(update: Update, budget: StepBudget) -> set[Rollout]:
 def _starts(
     update: Update, space: StateSpace, rules: list[CountedConstraint], budget: StepBudget
 ) -> Iterator[State | None]:
-    """The placements that the old pods can have. None ends the list early, past the budget."""
+    """Yields the placements that the old pods can have. It yields None once it is past the budget."""
     if not isinstance(update.old, Problem):
         yield tuple((space.amounts[0] * OLD).tolist())
         return

@@ -38,7 +38,7 @@ def counted_constraints(problem: Problem) -> list[CountedConstraint]:
 
 
 class _Check(NamedTuple):
-    """A Watch in plain lists over the units. Domain 0 is for the exempt ones."""
+    """A CountedConstraint as plain lists over the units. Domain 0 is for the exempt ones."""
 
     kind: type
     sees_old: bool
@@ -54,7 +54,7 @@ class StateSpace:
     def __init__(
         self, rules: Sequence[CountedConstraint], amounts: list[Column], traits: list[Column], *, pods: int, merge: bool
     ):
-        """`amounts` add up when rows are merged, and `traits` keep rows apart. No more than `pods` are ever placed."""
+        """Builds the units. `amounts` add up in a merge, `traits` keep rows apart, and at most `pods` are placed."""
         rows = np.arange(len(amounts[0]))
         if merge:
             merged = joint_codes([*(counted.rule.codes for counted in rules), *traits], len(rows))
@@ -91,7 +91,7 @@ class StateSpace:
         return found
 
     def open_units(self, state: State, checks: list[_Check], room: list[list[int]]) -> list[int]:
-        """Where a new pod may go. `room[k][unit]` is how many new pods fit there beside k old ones."""
+        """Lists the units that take a new pod. `room[k][unit]` is how many new pods fit there beside k old ones."""
         first = self._first
         units = [
             unit
@@ -114,7 +114,7 @@ class StateSpace:
         return units
 
     def steps(self, successors: int) -> int:
-        """What looking at one state costs."""
+        """Returns the steps that it costs to visit one state."""
         return 6 + self.size + successors * (1 + self.size // 50)
 
     def moved(self, state: State, unit: int, change: int) -> State:
@@ -127,7 +127,7 @@ class StateSpace:
 
 
 def _features(rule: AntiAffinity | Spread | SelfAffinity, codes: Column) -> list[Column]:
-    """What a rule knows of each row. The name of a domain matters only if another row shares it."""
+    """Returns the columns by which a rule tells rows apart. A domain's name matters only if another row shares it."""
     shared = np.bincount(codes + 1)[codes + 1] > 1
     features = [np.where(shared | (codes < 0), codes, -2)]
     if isinstance(rule, Spread):
@@ -145,7 +145,10 @@ class Batch(NamedTuple):
 def narrow(
     problem: Problem, batches: list[Batch], known: Bounds, budget: StepBudget, *, in_order: bool = False
 ) -> Bounds:
-    """The exact range, or `known` past the budget. With `in_order`, a replica that waits holds back all later ones."""
+    """Searches for the exact range of replicas placed. Returns `known` past the budget.
+
+    With `in_order`, a replica that waits holds back all later ones.
+    """
     wanted = sum(batch.size for batch in batches)
     rules = counted_constraints(problem)
     traits = [batch.rows.astype("int64") for batch in batches]

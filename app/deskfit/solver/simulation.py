@@ -78,7 +78,7 @@ class Simulation:
         self._nodes, self._quotas = problem.nodes, dict(problem.quotas)
         self._taken: dict[str, Column] = {}  # by plugin
         self._held: dict[Link, Bits] = {}  # the domains of the pods that have a rule
-        self._met: dict[Link, Bits] = {}  # and of those that it selects
+        self._met: dict[Link, Bits] = {}  # the domains of the pods that a rule selects
         self._counted: dict[Link, list[int]] = {}
 
     def place(self, turns: list[PodGroup], score: Score) -> None:
@@ -103,7 +103,7 @@ class Simulation:
             self.free[name][rows] -= pods * amount
 
     def _place_each(self, turns: list[PodGroup], score: Score) -> list[PodGroup]:
-        """Returns the turns that are worth another try."""
+        """Tries to place one pod for each turn. Returns the failed turns that are worth another try."""
         again: list[PodGroup] = []
         full: set[PodGroup] = set()
         for group in turns:

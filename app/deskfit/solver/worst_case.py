@@ -51,7 +51,10 @@ class _Dimension(NamedTuple):
 
 
 class WorstCase:
-    """`rivals` has, for each kind, the most pods that get as far as each choice. `quotas` is what they leave."""
+    """A lower bound on one group's pods, under its first `choices` options, when all other pods do their worst.
+
+    `rivals` has, for each kind, the most pods that get as far as each choice. `quotas` is what they leave.
+    """
 
     def __init__(
         self,
@@ -137,7 +140,7 @@ class WorstCase:
         return min(least, self._before_others_fill_the_domain(rooms))
 
     def _depends_on_where_others_go(self, option: Option) -> bool:
-        """Tells whether less room on each node is not all that rivals can do to the option's rules."""
+        """Tells whether rivals can affect the option's rules by more than leaving less room on each node."""
         wide = [rule for rule in self._group.apart if not rule.per_node]
         crossing = len(wide) + len(option.spreads) + (bool(option.together) and bool(option.spreads)) > 1
         return crossing or any(one.kind.counted for one in self._rivals)
