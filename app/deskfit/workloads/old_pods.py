@@ -1,4 +1,4 @@
-"""Poses a rolling update: what the old pods are, and which of the rules see them."""
+"""Describes the old pods of a rolling update: where they are, what they hold, and which rules count them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Predecessors(NamedTuple):
 
 
 def same_shape(new: ReplicaFit, problem: Problem) -> Predecessors:
-    """The old pods differ in their revision alone. Their rules mirror the new pods', so those need no second look."""
+    """Describes old pods that differ only in revision. Their rules mirror the new pods', so they are not read again."""
     revision = new.resolved.workload.adapter.revision_label
     return _relate(new, problem, [{**new.pod.labels, revision: "earlier"}], [], problem)
 
@@ -49,7 +49,7 @@ def earlier_template(new: ReplicaFit, problem: Problem, earlier: ReplicaFit) -> 
 def running_pods(new: ReplicaFit, problem: Problem, pods: list[PodInfo]) -> Predecessors:
     nodes = new.scenario.fleet.nodes
     placement = np.bincount([nodes.slot_of[pod.node] for pod in pods], minlength=nodes.size)
-    # Replicas share their equal parts, which makes telling their kinds apart cheap.
+    # Replicas share one object for each equal part, so comparing ids finds the distinct pods cheaply.
     kinds = list({(id(pod.requests), id(pod.anti_affinity), pod.ports): pod for pod in pods}.values())
     return _relate(new, problem, list({id(pod.labels): pod.labels for pod in pods}.values()), kinds, placement)
 
@@ -108,7 +108,10 @@ def _relate(
 def _room_beside(
     filtered: FilterResults, old: Sequence[PodShape | PodInfo], choices: Sequence[PodShape]
 ) -> tuple[RoomBeside | None, bool, bool]:
-    """What old pods leave of a node; None if each takes one new pod's place. Then whether that is exact, and safe."""
+    """Returns the room that old pods leave, whether that is exact, and whether it is safe to count on.
+
+    The room is None if each old pod takes one new pod's place.
+    """
     if choices:
         names = {name for choice in choices for name in choice.requests}
         held = [{name: amount for name, amount in one.requests.items() if name in names} for one in old]
@@ -131,13 +134,13 @@ class _Cost(NamedTuple):
     """The places that one old pod takes from new ones."""
 
     places: int
-    exact: bool  # if not, it is the most
+    exact: bool  # if not, `places` is an upper bound
 
 
 def holding_devices(
     old: Predecessors, filtered: FilterResults, earlier: PodShape | None, running: Sequence[PodInfo]
 ) -> Predecessors:
-    """With neither running pods nor an earlier template, the old pods have the new ones' claims."""
+    """Adds the devices that old pods hold. With no running pods or earlier template, they have the new pods' claims."""
     result = filtered.results.get(DynamicResources)
     if result is None or result.state is None or result.capacity is None:
         return old

@@ -1,6 +1,6 @@
 """What a controller does with the pods that it has, when its workload is applied: which stay, and which are replaced.
 
-A revision's hash cannot be computed from a template, so a pod that looks like the template only may be of it.
+A revision's hash cannot be computed from a template, so a pod that looks like the template may not be from it.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _MOST_REVISIONS = 3
 
 
 class Transition(NamedTuple):
-    """Pods are given by their slots."""
+    """What becomes of a workload's own pods when it is applied. Pods are given by their slots."""
 
     kept: tuple[int, ...] = ()  # they stay where they are, and count as placed
     outgoing: tuple[int, ...] = ()  # they are replaced one by one
@@ -45,7 +45,7 @@ class OwnPods:
                 members.append(slot)
 
     def transition(self, old: Workload | None) -> Transition:
-        """What is certain. With no `old`, the template is taken to be new."""
+        """Returns what is certain to become of the pods. With no `old`, the template is taken to be new."""
         workload = self.workload
         if not self.revisions:
             return Transition()
@@ -56,7 +56,7 @@ class OwnPods:
         return Transition(kept, tuple(self.running.keys() - set(kept)) if one_by_one else ())
 
     def possible_transitions(self, old: Workload | None, certain: Transition) -> Iterator[Transition]:
-        """Transitions that may be the real one instead, and that leave less to be placed."""
+        """Yields the transitions that may happen in place of the certain one, and that leave less to be placed."""
         workload = self.workload
         if old is None or workload.replicas_path != _REPLICAS or certain.revision is not None:
             return
@@ -69,7 +69,7 @@ class OwnPods:
                 yield Transition(kept, tuple(set(certain.outgoing).difference(kept)), revision)
 
     def blocking_ordinals(self, certain: Transition) -> list[PodInfo]:
-        """Pending pods that a StatefulSet waits for, and so never gets to replace."""
+        """Lists the Pending pods that a StatefulSet waits for, and so never gets to replace."""
         workload = self.workload
         if not workload.adapter.has_ordinals or workload.spec.get("podManagementPolicy") == "Parallel":
             return []
@@ -77,14 +77,14 @@ class OwnPods:
         return [pod for pod in self.pending if certain.revision is None and ordinal_of(pod) in wanted]
 
     def size(self) -> int:
-        """The replicas that the workload has in the cluster, as far as its pods tell. A rollout adds its surge."""
+        """Infers the workload's replicas from its pods, leaving out the surge of a rollout in progress."""
         total = len(self.running) + len(self.pending)
         if len(self.revisions) < 2:
             return total
         return next(size for size in range(1, total + 1) if size + self.workload.pace(size)[0] >= total)
 
     def _on_old_template(self, old: Workload) -> int:
-        """The replicas that may keep an earlier template, whether or not the view shows their pods."""
+        """Counts the replicas that may keep an earlier template, whether or not the view shows their pods."""
         workload = self.workload
         if workload.strategy and workload.strategy.partition:
             return held_back(workload)  # below the partition, even a missing pod is made from the earlier template
@@ -95,13 +95,16 @@ class OwnPods:
         return old.template == self.workload.template and len(self.revisions) == 1 and not resumed
 
     def _may_be_current(self, pod: PodInfo, old: Workload) -> bool:
-        """As in a rollback, or in the midst of a rollout. A lone revision is the old template's, if it can be."""
+        """Tells whether a pod may have the applied template already, as in a rollback or during a rollout.
+
+        A lone revision is taken to be the old template's, if it can be.
+        """
         if not _resembles(pod, self.workload):
             return False
         return len(self.revisions) > 1 or old.template == self.workload.template or not _resembles(pod, old)
 
     def _staying(self, slots: list[int], most: int) -> tuple[int, ...]:
-        """Those that are left when the workload has so many replicas."""
+        """Returns the pods that are left when the workload has `most` replicas."""
         if not self.workload.adapter.has_ordinals:
             return tuple(islice(slots, most))
         wanted = ordinal_range(self.workload)[:most]
@@ -118,7 +121,7 @@ def ordinal_of(pod: PodInfo) -> int:
 
 
 def _resembles(pod: PodInfo, workload: Workload) -> bool:
-    """Admission only adds to a template's labels and requests."""
+    """Tells whether a pod could come from the template, given that admission only adds labels and requests."""
     at = workload.template_path
     labels = get_labels(descend(workload.template, "metadata", at=at), "labels", (*at, "metadata"))
     requests = usage(descend(workload.template, "spec", at=at), (*at, "spec")).requests
@@ -126,7 +129,7 @@ def _resembles(pod: PodInfo, workload: Workload) -> bool:
 
 
 def as_applied(fleet: Fleet, workload: Workload, old: Workload | None) -> tuple[Workload, Workload | None]:
-    """An apply leaves `replicas` alone if neither manifest states it, as under an autoscaler or a portal."""
+    """Takes `replicas` from the cluster if neither manifest states it, since an apply then leaves it alone."""
     stated = workload.spec.get("replicas") is not None or (old and old.spec.get("replicas") is not None)
     if stated or workload.replicas_path != _REPLICAS:
         return workload, old

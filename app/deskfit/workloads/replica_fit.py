@@ -25,7 +25,7 @@ _NEW = Transition()
 
 
 class ReplicaFit(Replicas):
-    """`transition` says what becomes of the workload's own pods, and the counts allow for those that stay."""
+    """Counts the replicas that get a node, allowing for the workload's own pods that `transition` keeps."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class ReplicaFit(Replicas):
 
     @lazy
     def rest(self) -> "ReplicaFit":
-        """The replicas that are still to be placed, beside those that stay."""
+        """The fit of the replicas that are still to be placed, beside those that stay."""
         if not self._settled:
             return self
         workload, transition = self.resolved.workload, self.transition
@@ -58,12 +58,12 @@ class ReplicaFit(Replicas):
 
     @lazy
     def from_scratch(self) -> "ReplicaFit":
-        """As if no pod stayed."""
+        """The fit of all the replicas, as if none of the workload's pods stayed."""
         return ReplicaFit(self.scenario, self.resolved) if self._settled else self
 
     @lazy
     def on_nodes(self) -> Bounds:
-        """What the nodes take now, with no eviction."""
+        """Bounds on the replicas that the nodes take now, with no eviction."""
         if self._settled:
             return self._with_settled(lambda rest: rest.on_nodes)
         least, most = self._count(self.problem, self.scenario)
@@ -97,7 +97,7 @@ class ReplicaFit(Replicas):
             return ()
         if pod.affinity or problem.anti_affinity or self.ordinals or self.choices or len(pod.hard_spreads) > 1:
             return outgoing
-        # One that holds a place which a new pod could take does no more for a single spread than that pod would.
+        # An old pod whose place a new pod could take helps a single spread no more than that new pod would.
         homes = pods.node_of[list(outgoing)]
         refilled = np.bincount(homes)[homes] <= problem.room[homes]
         return tuple(
@@ -111,14 +111,14 @@ class ReplicaFit(Replicas):
         return breaks_scoring(self.pod) and int(self.problem.open_rows().sum()) > 1
 
     def _namespace_mates(self) -> list[PodInfo]:
-        """The namespace's pods that have a node, but for the workload's own."""
+        """Lists the namespace's pods that have a node, except the workload's own."""
         pods = self.scenario.fleet.pods
         others = set(pods.in_namespace(self.pod.namespace)).difference(self.scenario.without)
         return [pod for pod in pods.each(others) if pod.node]
 
     @lazy
     def claims_in_use(self) -> list[str]:
-        """Claims for one pod that another pod holds."""
+        """The pod's ReadWriteOncePod claims that another pod holds."""
         if not self.volumes.exclusive:
             return []
         held = {claim for pod in self._namespace_mates() for claim in pod.claims}
@@ -126,7 +126,7 @@ class ReplicaFit(Replicas):
 
     @lazy
     def admitted_now(self) -> int:
-        """The most that quotas, claims and gates let through, wherever they would go."""
+        """The most replicas that quotas, claims and scheduling gates let through now, whatever the nodes' room."""
         if self.pod.gated or self.scoring_fails or (self.volumes.blocked and not self.pod.node_name):
             return 0
         exclusive = [0 if self.claims_in_use and not self.can_evict else 1] if self.volumes.exclusive else []
@@ -135,7 +135,7 @@ class ReplicaFit(Replicas):
 
     @lazy
     def admitted_after_evictions(self) -> int:
-        """A pod of the same namespace that is evicted for room gives its quota back too."""
+        """As `admitted_now`, once preempted pods of the same namespace have given their quota back."""
         if not (self.allowances or self.choices) or not self.admitted_now or not self.can_evict:
             return self.admitted_now
         victims = [pod for pod in self._namespace_mates() if pod.priority < self.pod.priority]
@@ -187,7 +187,7 @@ class ReplicaFit(Replicas):
 
     @lazy
     def ever_on_known_nodes(self) -> int:
-        """An upper bound for when other pods have left and every node has recovered."""
+        """An upper bound on the replicas placed once other pods have left and every node has recovered."""
         most = max(self._most(self._at_best), self.on_nodes.at_most)
         if most < self.wanted and self._settled:
             # Running replicas stay even where the rules would no longer put them.
@@ -225,7 +225,7 @@ class ReplicaFit(Replicas):
         return min(most, self.wanted)
 
     def _is_irreplaceable(self, slot: int) -> bool:
-        """Whether a kept pod holds a place that no new replica could take over."""
+        """Tells whether a kept pod holds a place that no new replica could take over."""
         pods = self.scenario.fleet.pods
         pod = pods.records[slot]
         return not (
@@ -240,7 +240,7 @@ class ReplicaFit(Replicas):
         return max(self.placed.at_most, min(admitted, self.wanted if grows else self.ever_on_nodes))
 
     def _admitted_beside_kept(self) -> int:
-        """Pods of an earlier template can take less of a quota than new ones."""
+        """Counts the replicas that quotas ever admit, with the kept pods, which can be charged less than new ones."""
         kept = list(self.scenario.fleet.pods.each(self.kept))
         more = self.rest.admitted_ever
         if any(claim in pod.claims for claim in self.volumes.exclusive for pod in kept):

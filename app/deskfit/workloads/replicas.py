@@ -1,4 +1,4 @@
-"""A workload's replicas, posed as a counting problem in any scenario."""
+"""Turns a workload's replicas into a counting problem, in any scenario."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -46,7 +46,7 @@ def primary(counted: FilterResults | ChoiceResults) -> FilterResults:
 
 
 class Replicas:
-    """All of them placed anew: `scenario.without` holds the workload's own pods."""
+    """A workload's replicas, all placed anew. `scenario.without` holds the workload's own pods."""
 
     def __init__(self, scenario: Scenario, resolved: ResolvedWorkload, placed_ordinals: frozenset[int]) -> None:
         self.scenario, self.resolved = scenario, resolved
@@ -77,7 +77,7 @@ class Replicas:
         return replace(pod, claims=self._shared_claims(), planned_claims=own_claims, siblings=workload.selector)
 
     def _set_choices(self) -> None:
-        """A quota on a GPU resource binds only the choices that ask for it."""
+        """Builds the choices, and splits the quotas into those that bind all of them and those that bind only some."""
         pods = [self._as_replica(pod) for _, pod in self.resolved.choices]
         each = [quota.allowances(self.scenario, pod, pod.spec) for pod in pods]
         shared = [allowance for allowance in each[0] if all(allowance in others for others in each)]
@@ -95,7 +95,7 @@ class Replicas:
         return admitted_together(each, self._left_by_choice(ever=ever)) if each else UNLIMITED
 
     def _shared_claims(self) -> tuple[str, ...]:
-        """A claim template takes the place of the volume of its name."""
+        """Lists the claims that all replicas mount. A volumeClaimTemplate replaces the volume of the same name."""
         templates = volume_claim_templates(self.resolved.workload) if self.resolved.pod.claims else {}
         if not templates:
             return self.resolved.pod.claims
@@ -103,7 +103,7 @@ class Replicas:
         return tuple(claim.get("claimName") for volume in volumes if (claim := volume.get("persistentVolumeClaim")))
 
     def _filtered(self, scenario: Scenario, pod: PodShape) -> FilterResults:
-        # Not a search, but a pod with very many rules is slow all the same, and an impatient caller wants to know.
+        # Many rules or choices make filtering slow, so it is charged as a search: an impatient budget then gives up.
         rules = len(pod.affinity) + len(pod.anti_affinity) + len(pod.spreads) + len(pod.node_terms or ()) // 8
         if rules > _USUAL_RULES or self.choices:
             self.budget.begin()
@@ -132,7 +132,7 @@ class Replicas:
         return list(map(self._on_own_nodes, counted.problems()))
 
     def _on_own_nodes(self, problem: Problem) -> Problem:
-        """Holds a DaemonSet to one pod on each node that it wants."""
+        """Limits a DaemonSet to one pod on each node that it wants."""
         if not self.resolved.workload.adapter.per_node:
             return problem
         return problem._replace(room=np.minimum(problem.room, self.scenario.fleet.nodes.mask(self.among)))
@@ -164,7 +164,7 @@ class Replicas:
         return min(most, counted.limit)
 
     def most_in(self, scenario: Scenario) -> int:
-        """An upper bound with all replicas placed anew."""
+        """Returns an upper bound on the replicas that get a node in a scenario, with all of them placed anew."""
         return self._most(self._counted(scenario))
 
 
@@ -174,22 +174,22 @@ def wanted_nodes(nodes: NodeIndex, template: PodShape) -> Bits:
 
 
 def pinned(pod: PodShape) -> PodShape:
-    """Each pod's node affinity names its node. With one node to choose from, preferences are never read."""
+    """Adapts a DaemonSet's pod, which is pinned to one node: preferences are unused, and spreads see one domain."""
     return replace(pod, spreads=tuple(map(_on_one_node, pod.spreads)), preferred_nodes=())
 
 
 def _on_one_node(spread: SpreadConstraint) -> SpreadConstraint:
-    """One domain is never skewed, so only its key is needed, unless minDomains holds the minimum at 0."""
+    """Adapts a spread to a pinned pod. One domain is never skewed, unless minDomains holds the minimum at 0."""
     if not spread.honours_affinity:
         return spread
     return spread._replace(node_by_node=True) if spread.min_domains > 1 else spread._replace(selector=None)
 
 
 def count_ordinals(problem: Problem, ordinals: list[Ordinals], at: Scenario, *, in_order: bool) -> Bounds:
-    """With `in_order`, the controller makes no replica until those before it run."""
+    """Bounds a StatefulSet's replicas that get a node. With `in_order`, none is made until those before it run."""
     wanted, mask = sum(run.size for run in ordinals), at.fleet.nodes.mask
     runs = _consecutive(ordinals, at)
-    # Any order covers the controller's order for the most, but one replica that waits may stop all the rest.
+    # The upper bound over all orders holds for the controller's too, but one replica that waits may stop the rest.
     all_or_nothing = in_order and len(runs) > _MOST_BATCHES
     if not in_order or all_or_nothing:
         merged: dict[Bits, int] = {}
@@ -206,7 +206,7 @@ def count_ordinals(problem: Problem, ordinals: list[Ordinals], at: Scenario, *, 
 
 
 def _consecutive(ordinals: list[Ordinals], at: Scenario) -> list[tuple[Bits, int]]:
-    """Runs of replicas that can use the same nodes, each with its length."""
+    """Groups consecutive replicas that can use the same nodes. Returns the nodes and the length of each run."""
     runs: list[tuple[Bits, int]] = []
     for run in ordinals:
         nodes = run.volumes.open_nodes(at)

@@ -1,4 +1,4 @@
-"""The ending of a workload's rollout, by its kind and strategy."""
+"""Decides how a workload's rollout ends, by its kind and strategy."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -21,7 +21,10 @@ _STEPS_PER_FILTERING = 20
 
 
 def rollout_of(new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInfo]) -> Rollout | None:
-    """From the running pods if there are any, else from the earlier template, else from pods of the same shape."""
+    """Decides how the rollout ends. Returns None if there is no strategy, or the replicas cannot all be placed.
+
+    The old pods are the running ones if there are any, else the earlier template's, else of the new pods' shape.
+    """
     workload, replicas = new.resolved.workload, new.wanted
     strategy = workload.strategy
     if strategy is None or new.placed.at_most < replicas:
@@ -43,7 +46,7 @@ def rollout_of(new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInf
 
 
 def _has_a_spare_seat(new: ReplicaFit) -> bool:
-    """The common case: old pods of the same shape, no quota or claim, and a seat left when each has taken one."""
+    """Tells cheaply whether a seat is left once each replica has one. Only without quotas, claims or affinity."""
     pod, problem = new.pod, new.problem
     if new.allowances or new.ordinals or new.choices or pod.claims or pod.device_claims or pod.affinity:
         return False
@@ -67,7 +70,7 @@ def _if_all_fit(new: ReplicaFit) -> Rollout:
 
 
 def _completes_surely(new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInfo]) -> bool:
-    """Whether it still completes with just the room that is certain."""
+    """Tells whether the rollout still completes with only the room that is certain."""
     surge, unavailable = new.resolved.workload.pace(new.wanted)
     if new.counted.limit < new.wanted + (not unavailable):
         return False
@@ -125,7 +128,7 @@ def _others_count(new: ReplicaFit) -> bool:
 
 
 def _on_every_node(new: ReplicaFit, old: old_pods.Predecessors) -> Rollout:
-    """With a surge, each new pod must fit beside the old one on the same node."""
+    """Decides a DaemonSet's rollout with maxSurge, where each new pod must fit beside the old one on its node."""
     nodes = new.scenario.fleet.nodes
     shared = nodes.mask(new.among) & ((old.placement.room if isinstance(old.placement, tuple) else old.placement) > 0)
     room = old.room_beside(1) if old.room_beside else new.now.room - 1
@@ -139,7 +142,7 @@ def _on_every_node(new: ReplicaFit, old: old_pods.Predecessors) -> Rollout:
 
 
 def _within_quota(new: ReplicaFit, update: Update, earlier: ReplicaFit | None, running: list[PodInfo]) -> Rollout:
-    """Old pods keep their share of a quota, and their hold on a claim for one pod."""
+    """Decides whether the quota and the ReadWriteOncePod claims that old pods still hold block the rollout."""
     if new.volumes.exclusive and not update.unavailable:
         if running:
             holds = any(claim in pod.claims for pod in running for claim in new.volumes.exclusive)
@@ -171,7 +174,7 @@ def _within_quota(new: ReplicaFit, update: Update, earlier: ReplicaFit | None, r
 
 
 def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[PodInfo]) -> bool:
-    """Whether such a pod can take a node that the new pods could use, once the outgoing ones have left."""
+    """Tells whether a Pending pod could take a node that the new pods could use, once the outgoing ones have left."""
     if not outgoing or not context.fleet.pods.unbound or _new_pod_comes_first(fit):
         return False
     freed = {name for pod in outgoing for name in pod.requests if "/" in name}
