@@ -26,7 +26,7 @@ class FilteredChoice(NamedTuple):
 
 
 class ChoiceResults:
-    """Stands in for one FilterResults where a pod has several choices."""
+    """The filters' results for all of a pod's GPU choices. It can stand in for one FilterResults."""
 
     def __init__(self, choices: Sequence[FilteredChoice], quotas: Charges, wanted: int) -> None:
         self.all_results = [choice.filtered for choice in choices]

@@ -54,7 +54,7 @@ _NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
 class FilterResults(CycleState):
-    """Each filter's own result is kept, so that findings can say which rule removes which nodes."""
+    """Runs the filters for one pod. It keeps each result, so that findings can say which rule removes which nodes."""
 
     def __init__(self, scenario: Scenario, pod: PodShape) -> None:
         super().__init__(scenario, pod)
@@ -97,7 +97,7 @@ class FilterResults(CycleState):
         return self.scenario.nodes & ~self.rejected(Blame.NODE_RULES, Blame.OTHER_PODS)
 
     def problems(self) -> list[Problem]:
-        """One for each way in which pod affinity can be met; with nothing relaxed there is exactly one."""
+        """Returns a Problem for each way in which pod affinity can be met. With nothing relaxed there is just one."""
         passing, mask = self.feasible, self.scenario.fleet.nodes.mask
         return [
             Problem(self.room * mask(passing & nodes), self.anti_affinity, self.spreads, self._self_affinity + together)
@@ -105,7 +105,7 @@ class FilterResults(CycleState):
         ]
 
     def surely(self, problem: Problem) -> Problem:
-        """For a lower bound: with the room that is there whatever the plugins choose. Most often, the same problem."""
+        """Cuts a problem down to the room that is there whatever the plugins choose. Most often it is unchanged."""
         for capacity in self._sure_capacities:
             problem = problem._replace(room=np.minimum(problem.room, capacity))
         return problem
@@ -121,7 +121,7 @@ class FilterResults(CycleState):
         )
 
     def unknown(self) -> list[tuple[tuple[str, ...], str]]:
-        """Why filters could not be decided, each with the field of the pod's spec that it is about."""
+        """Lists why filters could not be decided, each with the field of the pod's spec that it is about."""
         return self._unknown
 
     # What single plugins worked out.
@@ -155,13 +155,13 @@ class Refusal(NamedTuple):
         return union([why.nodes for why in self.rejections])
 
     def within(self, nodes: Bits) -> "Refusal":
-        """Cut down to these nodes."""
+        """Returns the refusal for just these nodes."""
         cut = (why._replace(nodes=why.nodes & nodes) for why in self.rejections)
         return self._replace(rejections=tuple(why for why in cut if why.nodes))
 
 
 def refusals(filtered: FilterResults, among: Bits = -1) -> list[Refusal]:
-    """What each filter says on its own, so a node can be in several."""
+    """Lists what each filter refuses on its own, so a node can be in several refusals."""
     among &= filtered.scenario.nodes
     return _merged(
         [
@@ -173,7 +173,7 @@ def refusals(filtered: FilterResults, among: Bits = -1) -> list[Refusal]:
 
 
 def first_refusals(filtered: FilterResults, among: Bits = -1) -> list[Refusal]:
-    """As the scheduler reports them: each node under the first filter that it fails."""
+    """Lists the refusals as the scheduler reports them: each node under the first filter that it fails."""
     left, found = among & filtered.scenario.nodes, []
     if (named := named_nodes(filtered.scenario.fleet.nodes, filtered.pod)) is not None:
         found.append(

@@ -1,4 +1,4 @@
-"""What a filter plugin is. Each mirrors one of the scheduler's, and runs for one pod over the whole fleet at once.
+"""The filter plugin interface. A plugin mirrors one of the scheduler's, and runs for one pod over all nodes at once.
 
 Counting, findings, `explain` and `capacity` all read its one result.
 """
@@ -22,7 +22,7 @@ State = TypeVar("State")
 
 
 class Blame(IntEnum):
-    """When several filters hold the count down, a finding names the first in this order."""
+    """The rank of a cause. When several filters hold the count down, a finding names the first in this order."""
 
     NODE_RULES = 1
     TAINTS = 2
@@ -37,7 +37,7 @@ class Blame(IntEnum):
 
 
 class Reason(Enum):
-    """A plugin subclasses this with one member for each way in which it refuses a node."""
+    """Why a node is refused. A plugin subclasses this with one member for each of its reasons."""
 
     def __init__(self, message: str, predicate: str, rule: RuleId, blame: Blame) -> None:
         self.message = message  # the scheduler's words; {} stands for the subject
@@ -117,7 +117,7 @@ UNAVAILABLE = "nodes that would do are cordoned, under a passing taint, or start
 
 
 class CycleState:
-    """The results so far of one pod's turn through the filters."""
+    """The filters' results so far in one pod's scheduling cycle."""
 
     def __init__(self, scenario: Scenario, pod: PodShape) -> None:
         self.scenario, self.pod = scenario, pod
@@ -128,7 +128,7 @@ class CycleState:
         return cast(State, self.results[plugin].state)
 
     def rejected(self, first: Blame, last: Blame | None = None) -> Bits:
-        """The nodes that are refused with this blame, or with one in this range."""
+        """Returns the nodes that are refused with this blame, or with one in this range."""
         bits = 0
         for reason, nodes, _ in self.rejections:
             if first <= reason.blame <= (last or first):
@@ -157,7 +157,7 @@ class CycleState:
 
 
 class FilterPlugin(Generic[State]):
-    """Only `filter` has to be written. Under a relaxed scenario, it must never allow less."""
+    """The base of all filters. Only `filter` is required, and under a relaxed scenario it must never allow less."""
 
     reads: tuple[str, ...] = ("Node",)  # kinds
     field: tuple[str, ...] = ()  # the part of the pod's spec that a finding points at
@@ -167,22 +167,22 @@ class FilterPlugin(Generic[State]):
 
     @property
     def name(self) -> str:
-        """As upstream has it."""
+        """The plugin's name in kube-scheduler."""
         return type(self).__name__
 
     def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
         raise NotImplementedError
 
     def on_new_node(self, node: NodeTemplate, cycle: CycleState) -> int:
-        """An upper bound on the replicas that a future node of a pool takes."""
+        """Returns an upper bound on the replicas that a future node of a pool takes."""
         return UNLIMITED
 
     def summarize(self, why: Rejection, cycle: CycleState) -> Iterable[Obstacle]:
-        """A few words for a finding's census of the nodes. The first obstacle that holds a node counts."""
+        """Words a rejection briefly, for a finding's node counts. A node counts under its first obstacle."""
         return [Obstacle(why.reason.predicate.format(why.subject), why.nodes)]
 
     def describe(self, why: Rejection, cycle: CycleState) -> Iterable[Obstacle]:
-        """For `explain` and `capacity`: the numbers and the pods in the way, on just the nodes of `why`."""
+        """Words a rejection for `explain` and `capacity`, with the numbers and the pods in the way on its nodes."""
         return self.summarize(why, cycle)
 
     def diagnose(self, shortage: Shortage, cycle: CycleState) -> Diagnosis:
@@ -193,9 +193,9 @@ class FilterPlugin(Generic[State]):
         return Diagnosis(details[:6] or [f"{self.name} leaves too little room on the eligible nodes"], [], self.field)
 
     def doubt(self, cycle: CycleState) -> Diagnosis:
-        """Why its `sure_capacity` is less than its `capacity`."""
+        """Says why this filter's `sure_capacity` is less than its `capacity`."""
         return Diagnosis([f"how much room {self.name} leaves depends on the scheduler's choices"], [])
 
     def distance(self, why: Rejection, cycle: CycleState) -> float | np.ndarray:
-        """How far a refusal puts a node from taking the pod. What a pod's departure cures counts 1."""
+        """Scores how far a rejection puts a node from taking the pod. One that a pod's departure cures scores 1."""
         return {Blame.NODE_RULES: 8, Blame.VOLUMES: 4, Blame.TAINTS: 3}.get(why.reason.blame, 1)

@@ -12,7 +12,7 @@ ANY_NODE = (NodeTerm((Requirement(HOSTNAME, "Exists"),)),)
 
 
 def names_hosts(always: Selector, term: NodeTerm) -> bool:
-    """Whether only nodes that are named can meet a term. No autoscaler adds such a node."""
+    """Tells whether a term accepts only nodes that it names. No autoscaler adds such a node."""
     by_label = (rule for rule in (*always, *term.labels) if rule.key == HOSTNAME)
     return any(rule.operator == "In" for rule in (*term.names, *by_label))
 
@@ -34,7 +34,7 @@ class NodeTemplate(NamedTuple):
         return key == HOST_PORT or self.pool.could_have(key, [Requirement(key, "Exists")])
 
     def unnamed(self, key: str) -> bool:
-        """The nodes have the key, with values that are not known: at best, each is a domain of its own."""
+        """Tells whether the nodes may have the key with unknown values. At best, each is then a domain of its own."""
         return self.value(key) is None and self.has(key)
 
     @property
@@ -42,7 +42,7 @@ class NodeTemplate(NamedTuple):
         return UNLIMITED if self.pool.max_nodes is None else self.pool.max_nodes
 
     def holds(self, resource: str, amount: int) -> int:
-        """How many such requests one node has room for."""
+        """Counts how many such requests one node has room for."""
         if self.gpus and resource in self.gpus:
             return min(UNLIMITED, self.gpus[resource] // amount)
         declared = self.pool.allocatable
@@ -52,7 +52,10 @@ class NodeTemplate(NamedTuple):
         return 0 if declared is not None and "/" in resource else UNLIMITED
 
     def could_meet(self, always: Selector, terms: tuple[NodeTerm, ...] | None, seen: NodeIndex | None = None) -> bool:
-        """With `seen`, the pool's present members may show labels that its declaration leaves out."""
+        """Tells whether a new node could meet a node selector and affinity terms.
+
+        With `seen`, the pool's present members may show labels that its declaration leaves out.
+        """
 
         def possible(key: str, wanted: list[Requirement]) -> bool:
             if self.zone and standard_key(key) == ZONE:

@@ -60,7 +60,7 @@ class Allowance(NamedTuple):
         return charge(self.key, pod.requests, pod.limits)
 
     def without(self, pods: Iterable[PodInfo]) -> "Allowance":
-        """Once these other pods have left."""
+        """Returns the allowance as it is once these other pods have left."""
         return self._replace(others=max(0, self.others - total_charge(self.key, pods)))
 
 
@@ -119,7 +119,7 @@ def allowances(scenario: Scenario, pod: PodShape, spec: Json) -> list[Allowance]
 
 
 def unstated(scenario: Scenario, pod: PodShape, spec: Json) -> Iterator[str]:
-    """A quota on cpu or memory refuses a pod unless every container states that amount."""
+    """Yields a message for each quota on cpu or memory that refuses the pod because a container omits that amount."""
     for name, quota in in_scope(scenario, pod, spec) if not spec.get("resources") else ():
         for key in quota.hard:
             if (resource := quota_resource(key)) in _COMPUTE:
@@ -129,7 +129,7 @@ def unstated(scenario: Scenario, pod: PodShape, spec: Json) -> Iterator[str]:
 
 
 def claim_allowances(scenario: Scenario, pod: PodShape, ordinals: Sequence[Ordinals]) -> list[Allowance]:
-    """The allowances for the claims that are made along with the pods. A pod whose claim is refused does not run."""
+    """Returns the allowances for the claims that are made with the pods. A pod whose claim is refused does not run."""
     quotas = scenario.fleet.quotas.get(pod.namespace)
     if not quotas or not (ordinals or pod.spec.get("volumes")):
         return []

@@ -27,13 +27,13 @@ Stored = tuple[AnyKind, str, str, Any]  # a record of the fleet, after its kind,
 
 @dataclass(frozen=True)
 class Scenario:
-    """It never writes to its fleet. Pods and nodes are given by their slots."""
+    """A fleet under assumptions. It never writes to the fleet. Pods and nodes are given by their slots."""
 
     fleet: Fleet
     without: Collection[int] = ()  # pods that do not count: the workload's own
     passing_taints: tuple[str, ...] = ()  # keys, besides the well-known ones
     lost: Bits = 0  # nodes that are gone for good, with their pods
-    cordoned: Bits = 0  # nodes, besides those that are
+    cordoned: Bits = 0  # nodes taken as cordoned, besides those that really are
     budget: StepBudget = field(default_factory=StepBudget, compare=False)
 
     # The rest only open possibilities, so counts made under them are upper bounds.
@@ -75,7 +75,7 @@ class Scenario:
         return replace(self, fleet=fleet)
 
     def at_best(self) -> "Scenario":
-        """Everything that could change without a change to the manifest, but for the growth of pools."""
+        """Returns the best case: all that could change without a change to the manifest, except that pools grow."""
         return replace(self, nodes_recover=True, others_leave=True, targets_arrive=True)
 
     @lazy
@@ -85,12 +85,12 @@ class Scenario:
 
     @property
     def taints(self) -> Mapping[Taint, Bits]:
-        """A controller gives every cordoned node a taint."""
+        """The nodes under each taint. Nodes taken as cordoned get the taint that a controller would give them."""
         taints = self.fleet.nodes.taints
         return {**taints, CORDON: taints.get(CORDON, 0) | self.cordoned} if self.cordoned else taints
 
     def used(self, resource: str) -> Column:
-        """What the pods that are sure to stay request on each node. Do not write to it."""
+        """Returns what the pods that are sure to stay request on each node. Do not write to it."""
         nodes, pods = self.fleet.nodes, self.fleet.pods
         total = pods.used(resource, from_priority=self.evict_below, daemons=self.others_leave)
         if not self.without and not self.staying:
@@ -122,7 +122,7 @@ class Scenario:
         return as_column(self.without)
 
     def split(self, pods: Column) -> tuple[Column, Column]:
-        """Of these pods, those that surely hold a node, and those that may stay or leave."""
+        """Splits pods into those that surely hold a node, and those that may stay or leave."""
         if not len(pods):
             return NOTHING, NOTHING
         index, nodes = self.fleet.pods, self.fleet.nodes
@@ -141,7 +141,7 @@ class Scenario:
         return pods[sure], np.concatenate([pods[~sure], lingering])
 
     def around(self, pods: Column, key: str) -> Bits:
-        """The nodes that share a domain with one of these pods."""
+        """Returns the nodes that share a domain with one of these pods."""
         if not len(pods):
             return 0
         domains = self.fleet.nodes.domains(key)
@@ -151,13 +151,13 @@ class Scenario:
         return from_mask(marked[domains.codes])
 
     def under(self, pods: Column) -> Bits:
-        """The nodes that these pods are on."""
+        """Returns the nodes that these pods are on."""
         mask = np.zeros(self.fleet.nodes.size, np.bool_)
         mask[self.fleet.pods.node_of[pods]] = True
         return from_mask(mask)
 
     def names_near(self, pods: Column, among: Bits, key: str | None = None) -> tuple[str, ...]:
-        """A few of the pods that are on one of these nodes or, with a key, in a domain of one."""
+        """Names a few of the pods that are on one of these nodes or, with a key, in a domain of one."""
         nodes, index = self.fleet.nodes, self.fleet.pods
         codes = nodes.domains(key).codes if key else np.arange(nodes.size)
         reached = codes[nodes.mask(among & nodes.known)]

@@ -18,7 +18,7 @@ _BEST = 100
 
 
 def scores(filtered: FilterResults, rows: Column) -> dict[str, Column]:
-    """From 0 to 100 for each of these feasible nodes, by plugin. A plugin with nothing to go by is left out."""
+    """Scores these feasible nodes from 0 to 100, by plugin. A plugin with nothing to go by is left out."""
     if not len(rows):
         return {}
     found = {
@@ -52,7 +52,7 @@ def _node_affinity(filtered: FilterResults, rows: Column) -> Column | None:
 
 
 def _in_same_domain(filtered: FilterResults, pods: Column, key: str, rows: Column, among: Bits) -> Column:
-    """For each row, how many of these pods its domain holds. Only those on the nodes `among` count."""
+    """Counts these pods in the domain of each row. Only those on the nodes `among` count."""
     fleet = filtered.scenario.fleet
     domains = fleet.nodes.domains(key)
     homes = fleet.pods.node_of[filtered.scenario.split(pods)[0]]

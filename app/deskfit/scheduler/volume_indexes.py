@@ -1,4 +1,4 @@
-"""What the volume plugins derive from whole stores. Each is built again when its store or a node changes."""
+"""Indexes for the volume plugins. Each is built again when its store or a node changes."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -39,13 +39,13 @@ def _derived_from(kind: AnyKind) -> Callable[[Callable[[Fleet], _Index]], Callab
 
 @_derived_from(kinds.VOLUME)
 def classes_on_offer(fleet: Fleet) -> frozenset[str | None]:
-    """The storage classes that have an unclaimed volume."""
+    """Returns the StorageClasses that have an unclaimed volume."""
     return frozenset(volume.offered_in for volume in fleet.volumes.values())
 
 
 @_derived_from(kinds.CSI_NODE)
 def attach_limits(fleet: Fleet) -> dict[str, Column]:
-    """For each driver that has a limit somewhere, the limit on each node."""
+    """Returns each node's attach limit, for each CSI driver that has a limit somewhere."""
     nodes = fleet.nodes
     columns: dict[str, Column] = {}
     for name, limits in fleet.store(kinds.CSI_NODE).items():
@@ -65,7 +65,7 @@ class StoragePool(NamedTuple):
 
 
 class StoragePools:
-    """Those of one storage class."""
+    """The storage pools of one StorageClass, sorted by the largest volume that each can make."""
 
     def __init__(self, pools: list[StoragePool]) -> None:
         self._pools = sorted(pools, key=lambda pool: -pool.largest)
@@ -86,7 +86,7 @@ NO_POOLS = StoragePools([])
 
 @_derived_from(kinds.STORAGE_CAPACITY)
 def storage_pools(fleet: Fleet) -> dict[str, StoragePools]:
-    """By storage class."""
+    """Groups the CSIStorageCapacity objects by StorageClass."""
     pools: dict[str, list[StoragePool]] = {}
     for capacities in fleet.by_namespace(kinds.STORAGE_CAPACITY).values():
         for storage_class, selector, largest, free in capacities.values():

@@ -70,7 +70,7 @@ class VolumeConstraints:
                 self._add_single_node(fleet, name, claim, volume.driver)
 
     def _add_single_node(self, fleet: Fleet, name: str, claim: Claim, driver: str) -> None:
-        """Kubernetes attaches a CSI volume, unless a CSIDriver says not to."""
+        """Notes a shared claim that attaches to one node at a time. CSI volumes attach unless a CSIDriver says no."""
         if not driver or claim.single_pod or name in self.private:
             return
         declared = fleet.store(kinds.CSI_DRIVER).get(driver)
@@ -98,7 +98,7 @@ class VolumeConstraints:
             self._add_provisioned(fleet, name, claim, class_name, storage)
 
     def _add_classless(self, fleet: Fleet, name: str, claim: Claim, class_name: str) -> None:
-        """Nothing makes a volume for such a claim, but it may be bound to one that is there."""
+        """Adds a claim with no known StorageClass. Nothing provisions it, but it may bind to an existing volume."""
         if kinds.STORAGE_CLASS.name not in fleet.listed or (claim.planned and class_name in classes_on_offer(fleet)):
             self.unchecked.append(name)
         elif class_name:
@@ -140,7 +140,7 @@ class VolumeConstraints:
         return self.by_affinity(nodes) & self.by_zone(nodes)
 
     def open_nodes(self, at: Scenario) -> Bits:
-        """Where a pod with these claims can go. At best, what is missing is made, and others give storage back."""
+        """Returns the nodes that the claims allow. At best, what is missing is made, and others give storage back."""
         bits = self.allowed(at.fleet.nodes)
         if at.others_leave:
             return bits
@@ -153,13 +153,13 @@ class VolumeConstraints:
         return bool(self.places or self.zones or self.provisioning or self.blocked)
 
     def shortages(self) -> list[str]:
-        """What keeps the pod off some or all nodes for now."""
+        """Lists what keeps the pod off some or all nodes for now."""
         needs = [f"claim {name} needs a node with {wanted}" for name, wanted in self.provisioning.items()]
         return self.blocked + needs
 
 
 def in_zones(nodes: NodeIndex, rules: Selector) -> Bits:
-    """The nodes that a volume's zone and region labels allow. A node with no such label at all passes."""
+    """Returns the nodes that a volume's zone and region labels allow. A node with no such label at all passes."""
     bits = nodes.known
     for key, _, values in rules:
         met = nodes.meeting(Requirement(key, "In", values))
@@ -170,7 +170,7 @@ def in_zones(nodes: NodeIndex, rules: Selector) -> Bits:
 
 
 def class_of(fleet: Fleet, claim: Claim) -> str:
-    """Empty if the claim gets none."""
+    """Returns the name of a claim's StorageClass: its own, else the newest default, else an empty string."""
     if claim.storage_class is not None:
         return claim.storage_class
     defaults = sorted(name for name, found in fleet.storage_classes.items() if found.default)
@@ -191,7 +191,7 @@ def _provisioning(fleet: Fleet, class_name: str, storage: StorageClass, size: in
 
 
 def outside_limit_ranges(fleet: Fleet, namespace: str, claims: Mapping[str, Claim]) -> Iterator[str]:
-    """Why the API server would refuse those of these claims that do not exist yet."""
+    """Yields why a LimitRange would refuse any of these claims that does not exist yet."""
     for range_name, limit_range in fleet.limit_ranges.get(namespace, {}).items():
         for item in (item for item in limit_range.items if item.type == kinds.VOLUME_CLAIM.name):
             for name, claim in claims.items():
@@ -207,14 +207,14 @@ def has_volumes(pod: PodShape) -> bool:
 
 
 def private_claims(fleet: Fleet, pod: PodShape) -> Mapping[str, Claim]:
-    """The claims of which each replica has its own: a StatefulSet's, and those of ephemeral volumes."""
+    """Returns the claims of which each replica has its own: a StatefulSet's, and those of ephemeral volumes."""
     existing = fleet.claims.get(pod.namespace, {})
     planned = {name: existing.get(name, claim) for name, claim in (pod.planned_claims or {}).items()}
     return planned | ephemeral_claims(pod.spec, ("spec",))
 
 
 def volume_constraints(fleet: Fleet, pod: PodShape) -> VolumeConstraints:
-    """A StatefulSet's claims tie each replica to other nodes, so they count only if the pod mounts them by name."""
+    """Adds up a pod's claims. A StatefulSet's differ for each replica, so they count only if mounted by name."""
     volumes = VolumeConstraints()
     existing, ephemeral = fleet.claims.get(pod.namespace, {}), ephemeral_claims(pod.spec, ("spec",))
     planned = pod.planned_claims or {}
@@ -239,7 +239,7 @@ class Ordinals(NamedTuple):
 
 
 def ordinals(fleet: Fleet, workload: Workload, wanted: int, placed: frozenset[int] = frozenset()) -> list[Ordinals]:
-    """The first `wanted` that are not among the `placed`."""
+    """Groups a StatefulSet's first `wanted` ordinals outside `placed` into runs, by what their claims allow."""
     templates = volume_claim_templates(workload)
     if not templates:
         return []

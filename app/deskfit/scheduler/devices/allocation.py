@@ -46,7 +46,7 @@ class DeviceState(NamedTuple):
 
 
 def allocate(pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
-    """Raises Unmodelled."""
+    """Works out which nodes can serve a pod's claims, and for how many replicas. Raises Unmodelled."""
     needs, nodes = needs_of(at, pod.namespace, pod.device_claims), at.fleet.nodes
     if needs.oversized:
         return FilterResult((Rejection(DeviceReason.OVERSIZED, at.nodes, needs.oversized),))
@@ -113,7 +113,7 @@ def _room(view: DeviceView, needs: Needs, free: Mask) -> Room:
 
 
 def _starting(view: DeviceView, needs: Needs) -> Bits:
-    """The nodes on which some request's devices are still to come, and every other request has some."""
+    """Returns the nodes on which some request's devices are still to come, and every other request has some."""
     awaited, possible = 0, -1
     classes = {one.device_class for spec in needs.to_allocate for one in spec.alternatives}
     coming = {name: yet_to_publish(view, name) for name in classes}
@@ -125,7 +125,7 @@ def _starting(view: DeviceView, needs: Needs) -> Bits:
 
 
 def _assumed_claims(at: Scenario) -> dict[int, list[Claims]]:
-    """By node, the claims of pods that a what-if has put there. No ResourceClaim holds their devices."""
+    """Returns, by node, the claims of pods that a what-if has put there. No ResourceClaim holds their devices."""
     pods, found = at.fleet.pods, defaultdict(list)
     classes = at.fleet.store(kinds.DEVICE_CLASS)
     for slot in at.split(as_column(pods.unallocated))[0].tolist():
@@ -137,7 +137,10 @@ def _assumed_claims(at: Scenario) -> dict[int, list[Claims]]:
 
 
 def _failing(view: DeviceView, needs: Needs, free: Mask) -> Bits:
-    """One error on one node stops the pod everywhere. Whether the search gets that far depends on the order."""
+    """Returns the nodes on which the allocator may hit an error, depending on the order of the devices.
+
+    One error on one node stops the pod everywhere.
+    """
     found = 0
     for spec in needs.to_allocate:
         for one in spec.alternatives:
@@ -150,7 +153,7 @@ def _failing(view: DeviceView, needs: Needs, free: Mask) -> Bits:
 
 
 def _failing_for_all(view: DeviceView, spec: ClaimSpec, alternative: Alternative, matching: Mask) -> Bits:
-    """allocationMode: All does not pass over a node that has too many devices, or some that break a constraint."""
+    """Returns the nodes where allocationMode: All is an error: too many devices, a pool in flux, or a constraint."""
     counts = view.per_node(matching)
     found = from_mask(counts + sum(request[0].amount or 0 for request in spec.requests) > MOST_DEVICES)
     found |= view.named(view.table.updating)
@@ -166,7 +169,7 @@ def _failing_for_all(view: DeviceView, spec: ClaimSpec, alternative: Alternative
 
 
 def _supply(view: DeviceView, needs: Needs, free: Mask) -> Supply | None:
-    """In devices. None if the number that a pod takes is not fixed beforehand."""
+    """Returns the free devices and how many one pod takes, or None if that number is not fixed beforehand."""
     alternatives = [one for spec in needs.each for one in spec.alternatives]
     if needs.once or any(one.amount is None for one in alternatives):
         return None

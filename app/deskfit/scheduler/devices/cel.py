@@ -50,7 +50,7 @@ def _milli(value: Tagged) -> int:
 
 
 def _precedence(value: Tagged) -> tuple[Any, ...]:
-    """Major, minor and patch, and then what orders pre-releases."""
+    """Returns a version's sort key: major, minor and patch, and then what orders pre-releases."""
     match = _SEMVER.fullmatch(value[1])
     if value[0] != "semver" or match is None:
         raise ValueError("not a semantic version")
@@ -82,7 +82,7 @@ def _parses(parse: Callable[..., object]) -> Callable[..., bool]:
 
 
 class Overload(NamedTuple):
-    """Types are given by their names in the interpreter."""
+    """One signature of a function that Kubernetes adds to CEL. Types are given by their names in the interpreter."""
 
     name: str
     parameters: str
@@ -118,7 +118,7 @@ OVERLOADS = (
 
 
 class Unmodelled(Exception):
-    """Something that decides the allocation is beyond deskfit. The argument says what, for the user."""
+    """Raised when deskfit does not model something that decides the allocation. The argument tells the user what."""
 
 
 class Match(IntEnum):
@@ -134,7 +134,7 @@ class _Interpreter(NamedTuple):
 
 @cache
 def _interpreter() -> _Interpreter | None:
-    """Loaded at the first selector: it is optional, and takes 15 MiB."""
+    """Loads the CEL interpreter, or returns None if it is not installed. It takes 15 MiB, so it loads on first use."""
     try:
         cel = import_module("cel_expr_python.cel")
         extensions = [
@@ -175,7 +175,7 @@ class DeviceSelector:
         self.fields, self.drivers, self.steps = analyse(expression)
 
     def lacking(self, device: PublishedDevice) -> list[Field]:
-        """The fields that the expression reads and the device does not have."""
+        """Lists the fields that the expression reads and the device does not have."""
         return [field for field in self.fields or () if field.name not in getattr(device, field.section)]
 
     def evaluate(self, device: PublishedDevice) -> Match:
@@ -221,6 +221,6 @@ def compiled(expression: str) -> DeviceSelector:
 
 
 def quoted(expression: str) -> str:
-    """On one line, and short enough for a message."""
+    """Quotes an expression on one line, cut short enough for a message."""
     text = " ".join(expression[:1000].split())
     return f"`{text if len(text) <= 160 else text[:157] + '...'}`"

@@ -33,11 +33,11 @@ class Field(NamedTuple):
 class Analysis(NamedTuple):
     fields: tuple[Field, ...] | None  # None if it may read any
     drivers: tuple[str, ...]  # those that it compares device.driver with
-    steps: int  # an upper estimate for one evaluation, in a Budget's steps
+    steps: int  # an upper estimate for one evaluation, in a StepBudget's steps
 
 
 def analyse(expression: str) -> Analysis:
-    """For an expression that compiles."""
+    """Finds the fields that an expression reads, the drivers that it names, and its cost. It must compile."""
     tokens = _Tokens([token for token in _TOKEN.findall(expression) if not token.startswith("//")])
     drivers = [
         tokens.string(at + 4) for at in tokens.uses("device") if tokens.between(at + 1, at + 4) == [".", "driver", "=="]
@@ -72,7 +72,7 @@ class _Tokens:
         return match and (match[1] or match[2])
 
     def key_read(self, start: int, end: int) -> str | None:
-        """The one key that is read from the map which the tokens from `start` to `end` stand for."""
+        """Returns the one key that is read from the map which the tokens from `start` to `end` stand for."""
         if self[end] in (".", ".?") and self[end + 1].isidentifier() and self[end + 2] != "(":
             return self[end + 1]
         if self[end] in ("[", "[?") and self[end + 2] == "]":
@@ -82,7 +82,7 @@ class _Tokens:
         return None
 
     def is_bound_at(self, at: int) -> bool:
-        """Whether this token is the name that a cel.bind introduces."""
+        """Tells whether this token is the name that a cel.bind introduces."""
         return self.between(at - 4, at) == ["cel", ".", "bind", "("]
 
 
@@ -111,7 +111,7 @@ def _fields(tokens: _Tokens) -> tuple[Field, ...] | None:
 
 
 def _steps(tokens: list[str], length: int) -> int:
-    """Loops multiply the work. A value that is bound to a name and then added to itself grows exponentially."""
+    """Estimates the most that one evaluation costs. Loops multiply it, and bound values can grow exponentially."""
     width = _MOST_ITERATIONS if "split" in tokens or "+" in tokens else max(_MOST_FIELDS, tokens.count(",") + 1)
     iterations = min(width ** min(_loop_depth(tokens), 4), _MOST_ITERATIONS)
     bindings = sum(map(tokens.count, _BINDINGS))

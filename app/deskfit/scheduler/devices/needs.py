@@ -42,7 +42,7 @@ def template_of(fleet: Fleet, namespace: str, reference: ClaimReference) -> Clai
 
 
 def needs_of(at: Scenario, namespace: str, references: Iterable[ClaimReference]) -> Needs:
-    """Raises Unmodelled."""
+    """Resolves a pod's claim references into what must be allocated, is allocated or is missing. Raises Unmodelled."""
     fleet = at.fleet
     each: list[ClaimSpec] = []
     shared: dict[str, ResourceClaim] = {}
@@ -83,7 +83,7 @@ def _absent(fleet: Fleet, kind: AnyKind, name: str) -> str:
 
 
 def stays_reserved(at: Scenario, claim: ResourceClaim) -> bool:
-    """A claim keeps its devices until its last user has gone."""
+    """Tells whether a claim surely keeps its devices, which it does until its last user has gone."""
     known = at.fleet.pods.slot_of.get(claim.namespace, {})
     slots = [known[user] for user in claim.users if user in known]
     # A pod that a view of all pods lacks has gone, or a what-if has taken it away.
@@ -92,7 +92,7 @@ def stays_reserved(at: Scenario, claim: ResourceClaim) -> bool:
 
 
 def staying(at: Scenario, slots: Collection[int]) -> list[int]:
-    """Those of these pods that surely keep their node. A DaemonSet's pod would come back at once."""
+    """Returns the pods among these that surely keep their node. A DaemonSet's does, as it would come back at once."""
     sure, unsure = (column.tolist() for column in at.split(as_column(slots)))
     pods = zip(unsure, at.fleet.pods.each(unsure), strict=True) if at.others_leave else ()
     return [*sure, *(slot for slot, pod in pods if pod.owner.is_per_node and slot not in at.lingering)]
@@ -103,7 +103,7 @@ def is_claim_key(key: str) -> bool:
 
 
 def _charges(specs: Iterable[ClaimSpec]) -> Counter[str]:
-    """A request with alternatives costs its largest count in every class that it names."""
+    """Adds up what claims cost under each quota key. A request costs its largest count in every class that it names."""
     total: Counter[str] = Counter()
     for spec, claims in Counter(specs).items():
         total[CLAIMS] += claims
@@ -116,12 +116,12 @@ def _charges(specs: Iterable[ClaimSpec]) -> Counter[str]:
 
 
 def charged_for_pod(fleet: Fleet, namespace: str, references: tuple[ClaimReference, ...]) -> Counter[str]:
-    """For the claims that one new pod gets from its templates."""
+    """Returns the quota charges for the claims that one new pod gets from its templates."""
     return _charges(filter(None, (template_of(fleet, namespace, one) for one in references[:MOST_CLAIMS])))
 
 
 def claim_usage(at: Scenario, pod: PodShape, key: str, used: int | None) -> tuple[int, int, int] | None:
-    """What one pod takes of a quota's entry, what others use, and what the workload's own pods use."""
+    """Returns what one pod takes of a quota's entry, what others use, and what the workload's own pods use."""
     fleet, pods = at.fleet, at.fleet.pods
     each = charged_for_pod(fleet, pod.namespace, pod.device_claims)[key]
     if not each:
@@ -139,7 +139,7 @@ def claim_usage(at: Scenario, pod: PodShape, key: str, used: int | None) -> tupl
 
 
 def charged_for_old_pods(fleet: Fleet, key: str, before: PodShape, running: Sequence[PodInfo]) -> list[int]:
-    """What each running pod has of one entry of a quota; with none running, what a pod of the earlier template has."""
+    """Returns each running pod's charge under a quota key or, with none running, that of the earlier template."""
     if not running:
         return [charged_for_pod(fleet, before.namespace, before.device_claims)[key]]
     owned: dict[str, list[ClaimSpec]] = {pod.name: [] for pod in running}

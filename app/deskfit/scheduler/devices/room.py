@@ -33,7 +33,10 @@ class Room(NamedTuple):
 
 
 def device_room(view: DeviceView, needs: Needs, free: Mask, earlier: Mapping[int, Sequence[Claims]]) -> Room:
-    """`earlier` holds, by node, the claims of pods that are taken to be there but hold no devices yet."""
+    """Bounds the pods with these needs that each node's free devices serve.
+
+    `earlier` holds, by node, the claims of pods that are taken to be there but hold no devices yet.
+    """
     first = tuple(spec for spec in needs.to_allocate if spec.requests)
     later = tuple(spec for spec in needs.each if spec.requests)
     if not first:
@@ -98,13 +101,13 @@ def _by_part(view: DeviceView, constraints: list[MatchAttribute], count: Callabl
 
 
 def _amount(view: DeviceView, alternative: Alternative, tally: _Tally) -> Column:
-    """Returns the devices that an alternative takes. allocationMode: All takes those that it selects."""
+    """Counts the devices that an alternative takes. allocationMode: All takes all that it selects."""
     selected = tally(view.select(alternative).matching)
     return np.full_like(selected, alternative.amount) if alternative.amount else selected.clip(1)
 
 
 def _at_most(view: DeviceView, requests: Sequence[Request], free: Mask, tally: _Tally) -> Column:
-    """Returns the least that any one request allows, and all of them together."""
+    """Bounds the pods from above, by what each request allows alone and what all allow together."""
     least = [np.min([_amount(view, one, tally) for one in request], axis=0) for request in requests]
     bounds = [tally(_matching(view, chain(*requests)) & free) // sum(least)]
     for request, amount in zip(requests, least, strict=True):

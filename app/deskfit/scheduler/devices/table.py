@@ -48,7 +48,7 @@ class DeviceTable:
         return len(self.devices)
 
     def column(self, field: Field) -> Column:
-        """Equal values have equal codes."""
+        """Returns a code for each device's value of a field. Equal values have equal codes."""
         if field not in self._fields:
             return np.full(len(self), ABSENT, np.int64)
         if field not in self._columns:

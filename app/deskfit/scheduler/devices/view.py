@@ -48,7 +48,7 @@ def _spend(at: Scenario, steps: int) -> None:
 
 
 class DeviceView:
-    """Each mask has an entry for each row of the table."""
+    """The device table as one scenario sees it. Each mask has an entry for each row of the table."""
 
     def __init__(self, at: Scenario) -> None:
         # Charged first, so that an impatient caller does not wait for the table or the holdings to be built.
@@ -63,7 +63,7 @@ class DeviceView:
         self.local: Mask = (self.slots >= 0) & nodes.mask(at.nodes)[self.slots]
 
     def spend(self, steps: int) -> None:
-        """And a pass over the table."""
+        """Spends these steps and those of one pass over the table. Raises Unmodelled past the budget."""
         _spend(self.at, steps + len(self.table) // _ROWS_PER_STEP)
 
     def per_node(self, devices: Mask) -> Column:
@@ -118,11 +118,11 @@ class DeviceView:
         return self._holdings.mask(claims)
 
     def claims_of(self, namespace: str, pod: str) -> list[ResourceClaim]:
-        """Those that hold devices."""
+        """Returns the claims of a pod that hold devices."""
         return self._holdings.by_user.get(namespace, {}).get(pod, [])
 
     def holders(self, devices: Mask) -> Iterator[str]:
-        """The pods that hold any of these, as NAMESPACE/NAME."""
+        """Yields the pods that hold any of these devices, as NAMESPACE/NAME."""
         ids = {self.table.devices[row].id for row in np.flatnonzero(devices & self.held).tolist()}
         for claim in self._holdings.claims:
             if not ids.isdisjoint(claim.devices):
@@ -140,7 +140,7 @@ class DeviceView:
         return self.at.fleet.store(kinds.DEVICE_CLASS)[name].selectors
 
     def drivers(self, device_class: str) -> set[str]:
-        """The drivers whose devices a class holds, or is written for."""
+        """Returns the drivers that a class's selectors name or, if they name none, those of its devices."""
         named = {driver for text in self.class_selectors(device_class) for driver in self.selector(text).drivers}
         if named:
             return named
@@ -148,13 +148,13 @@ class DeviceView:
         return {self.table.devices[row].driver for row in self.examples(members, ())}
 
     def examples(self, devices: Mask, fields: tuple[Field, ...] | None) -> list[int]:
-        """A row for each kind among these devices."""
+        """Returns one row for each kind of device among these."""
         rows = np.flatnonzero(devices)
         found: list[int] = rows[np.unique(self.table.kinds(fields)[rows], return_index=True)[1]].tolist()
         return found
 
     def select(self, alternative: Alternative) -> Selection:
-        """The class's selectors and then the request's. A device that one rules out never reaches the next."""
+        """Applies the class's selectors and then the request's. A device that one rules out never reaches the next."""
         key = alternative.device_class, alternative.selectors
         if key not in self._selections:
             everything = np.ones(len(self.table), np.bool_)
@@ -163,7 +163,7 @@ class DeviceView:
         return self._selections[key]
 
     def outcomes(self, expression: str) -> Column:
-        """For the devices that have reached a selector so far."""
+        """Returns a selector's Match for each device, or ABSENT where it has not been evaluated."""
         outcomes: Column = self._outcomes[expression][self.table.kinds(compiled(expression).fields)]
         return outcomes
 
@@ -177,7 +177,7 @@ class DeviceView:
         return Selection(left, failing, of_class, failure)
 
     def _evaluate(self, selector: DeviceSelector, among: Mask) -> Column:
-        """The outcome for at least these devices. Each kind is evaluated once."""
+        """Evaluates a selector for at least these devices, once for each kind, and returns all outcomes."""
         kinds_of = self.table.kinds(selector.fields)
         known = self._outcomes[selector.expression]
         if not len(known):
@@ -192,7 +192,7 @@ class DeviceView:
 
 
 def yet_to_publish(view: DeviceView, device_class: str) -> Bits:
-    """The nodes on which devices of this class may still appear."""
+    """Returns the nodes on which devices of this class may still appear."""
     at, nodes = view.at, view.at.fleet.nodes
     drivers = view.drivers(device_class)
     if not drivers or not drivers <= view.table.publishers.keys():

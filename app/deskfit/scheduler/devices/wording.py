@@ -25,7 +25,7 @@ _MOST_LOOKED_AT = 2000  # devices, for a few examples
 
 
 def device_summary(device: PublishedDevice) -> str:
-    """Such as "NVIDIA L4 with 23034Mi"; for a device of another kind, its driver."""
+    """Describes a device, as in "NVIDIA L4 with 23034Mi". One with no product name is named by its driver."""
     product, profile = (device.attributes.get(f"{device.driver}/{name}", "") for name in ("productName", "profile"))
     memory = device.capacity.get(f"{device.driver}/memory")
     name = f"{product} {profile}".strip() or device.driver
@@ -54,14 +54,14 @@ def _asked(request: Request) -> str:
 
 
 def claimed(needs: Needs) -> str:
-    """Such as "1 device of class gpu.nvidia.com"."""
+    """Words what a pod claims, as in "1 device of class gpu.nvidia.com"."""
     asked = " and ".join(map(_asked, _requests(needs)[:3]))
     attributes = {constraint.attribute for spec in needs.to_allocate for constraint in spec.constraints}
     return f"{asked}, alike in {listed(attributes, 2)}" if attributes else asked
 
 
 def per_class(pod: PodShape, fleet: Fleet) -> dict[str, int]:
-    """The fewest devices that a pod takes through its templates, by the class of each request's last resort."""
+    """Counts the devices that a pod's templates take by class, if each request gets its last alternative."""
     found: Counter[str] = Counter()
     for spec in filter(None, (template_of(fleet, pod.namespace, one) for one in pod.device_claims)):
         for request in spec.requests:
@@ -75,7 +75,7 @@ def _members(view: DeviceView, request: Request) -> Mask:
 
 
 def obstacles(view: DeviceView, needs: Needs, free: Mask, nodes: Bits, *, named: bool) -> Iterator[Obstacle]:
-    """Each of these nodes is in one obstacle. The lasting ones come first."""
+    """Yields why these nodes lack devices, with each node in one obstacle. The lasting ones come first."""
     for predicate, bits, unfit, wanted in _shortages(view, needs, free):
         if not (here := bits & nodes):
             continue
@@ -133,7 +133,7 @@ def diagnosis(view: DeviceView, needs: Needs, capacity: Column, eligible: Bits) 
 
 
 def _culprit(view: DeviceView, request: Request, members: Mask) -> str:
-    """The selector that rules out the last devices of the request's last alternative."""
+    """Quotes the selector that rules out the last devices of the request's last alternative."""
     for expression in request[-1].selectors:
         members = members & (view.outcomes(expression) == Match.YES)
         if not members.any():
@@ -166,6 +166,6 @@ def claimed_models(view: DeviceView, needs: Needs) -> dict[int, str]:
 
 
 def _model_name(device: PublishedDevice) -> str:
-    """Spelt as GPU Feature Discovery would, so that a model is one row however it is allocated."""
+    """Names a device's model as GPU Feature Discovery would, so that a model is one row however it is allocated."""
     product, profile = (str(device.attributes.get(f"{device.driver}/{key}", "")) for key in ("productName", "profile"))
     return f"{product.replace(' ', '-')} {profile}".strip()

@@ -51,7 +51,7 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
             return FilterResult(unknown=str(reason), sure_capacity=np.zeros(at.fleet.nodes.size, np.int64))
 
     def on_new_node(self, node: NodeTemplate, cycle: CycleState) -> int:
-        """Nothing declares the devices of a pool's future nodes."""
+        """Sets no limit unless a claim is oversized, since nothing declares the devices of a pool's future nodes."""
         reasons = {why.reason for why in cycle.results[DynamicResources].rejections}
         return 0 if DeviceReason.OVERSIZED in reasons else UNLIMITED
 
@@ -107,7 +107,7 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
 
 
 def _served_by_class(pod: PodShape, at: Scenario, cycle: CycleState) -> str | None:
-    """From Kubernetes 1.36 a DeviceClass serves a plain request on nodes that do not list the resource."""
+    """Says so if a DeviceClass could serve a plain request on nodes that do not list it, as from Kubernetes 1.36."""
     fleet = at.fleet
     served = {found.extended_resource for found in fleet.store(kinds.DEVICE_CLASS).values()}
     for resource in pod.requests:

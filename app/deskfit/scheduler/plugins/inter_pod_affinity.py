@@ -45,7 +45,7 @@ class AntiAffinityMatch(NamedTuple):
 
 
 class AffinityReason(Reason):
-    """The subject of the last two is an AntiAffinityMatch."""
+    """Why pod affinity or anti-affinity refuses a node. The subject of the last two is an AntiAffinityMatch."""
 
     NO_TARGET = (
         "node(s) didn't match pod affinity rules",
@@ -106,7 +106,7 @@ def _everywhere(term: PodTerm) -> bool:
 
 
 def selects(fleet: Fleet, term: PodTerm, namespace: str, labels: Labels) -> bool:
-    """Whether a term of the incoming pod selects a pod with these labels."""
+    """Tells whether a term of the incoming pod selects a pod with these labels."""
     if _everywhere(term):
         return matches(term.selector, labels)
     return term.selects(namespace, fleet.namespace_labels(namespace), labels)
@@ -120,7 +120,7 @@ def selected_pods(fleet: Fleet, term: PodTerm, charge: Charge = free_of_charge) 
 
 
 def _avoided(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
-    """What the pod's own anti-affinity closes."""
+    """Finds the nodes that the pod's own anti-affinity closes."""
     if scenario.others_leave and not scenario.staying:
         return []
     found = [
@@ -131,7 +131,7 @@ def _avoided(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
 
 
 def _repelling(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
-    """What the anti-affinity of existing pods closes: it binds in both directions."""
+    """Finds the nodes that the anti-affinity of existing pods closes to this pod."""
     if scenario.others_leave and not scenario.staying:
         return []
     holders: dict[str, set[int]] = {}
@@ -149,7 +149,10 @@ def anti_affinity_over(fleet: Fleet, key: str) -> AntiAffinity:
 
 
 def _self_repelling_keys(fleet: Fleet, pod: PodShape) -> list[str]:
-    """Read as written: where Kubernetes releases differ, deskfit takes the reading that denies less."""
+    """Lists the topology keys on which the replicas repel each other.
+
+    Terms are taken as written: where Kubernetes releases differ, that denies less.
+    """
     here = fleet.namespace_labels(pod.namespace)
     return list(dict.fromkeys(term.key for term in pod.anti_affinity if term.selects(pod.namespace, here, pod.labels)))
 
@@ -159,7 +162,7 @@ def is_own_target(fleet: Fleet, pod: PodShape) -> bool:
 
 
 def _alternatives(scenario: Scenario, pod: PodShape) -> list[AffinityDomain]:
-    """The ways in which required pod affinity can be met; exactly one if nothing is relaxed."""
+    """Lists the ways in which required pod affinity can be met; exactly one if nothing is relaxed."""
     fleet, keys = scenario.fleet, list(dict.fromkeys(term.key for term in pod.affinity))
     labelled = reduce(int.__and__, (fleet.nodes.having.get(key, 0) for key in keys), scenario.nodes)
     if scenario.targets_arrive and not _wants_only_siblings(fleet, pod):
@@ -178,7 +181,7 @@ def _alternatives(scenario: Scenario, pod: PodShape) -> list[AffinityDomain]:
 
 
 def _wants_only_siblings(fleet: Fleet, pod: PodShape) -> bool:
-    """Whether every possible target carries the workload's own selector, so that no stranger can arrive as one."""
+    """Tells whether every possible target matches the workload's own selector, so that no other pod can be one."""
     asked = {requirement for term in pod.affinity for requirement in term.selector or ()}
     at_home = any(term.namespaces == (pod.namespace,) and term.namespace_selector is None for term in pod.affinity)
     return bool(pod.siblings) and at_home and asked.issuperset(pod.siblings or ()) and is_own_target(fleet, pod)

@@ -35,7 +35,7 @@ def attracted(nodes: NodeIndex, pod: PodShape, *, assume_ready: bool = False) ->
 
 
 def named_nodes(nodes: NodeIndex, pod: PodShape) -> Bits | None:
-    """When every term names its node, the scheduler never tries the others."""
+    """Returns the nodes that the terms name, or None unless every term does. The scheduler tries no others."""
     terms = pod.node_terms or ()
     if terms and all(any(rule.operator == "In" for rule in term.names) for term in terms):
         return nodes.matching_any(tuple(term._replace(labels=()) for term in terms))
@@ -43,7 +43,7 @@ def named_nodes(nodes: NodeIndex, pod: PodShape) -> Bits | None:
 
 
 def breaks_scoring(pod: PodShape) -> bool:
-    """An unparsable preferred term fails every cycle that has more than one node to score."""
+    """Tells whether a preferred term is unparsable, which fails every cycle that has more than one node to score."""
     return not pod.node_name and any(rule.broken for _, term in pod.preferred_nodes for rule in term.labels)
 
 
@@ -90,7 +90,7 @@ class NodeAffinity(FilterPlugin[None]):
 
 
 def _nearest_term(terms: tuple[NodeTerm, ...], node: Node) -> list[Requirement]:
-    """What the node lacks for the term that it comes closest to."""
+    """Returns the requirements that a node fails in the term that it comes closest to."""
     gaps = [
         [rule for rule in term.names if not rule.accepts(node.name)]
         + [rule for rule in term.labels if not rule.accepts(node.labels.get(rule.key))]

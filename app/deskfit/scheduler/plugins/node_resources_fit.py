@@ -37,12 +37,12 @@ class ResourceReason(Reason):
 
 
 def demands(requests: dict[str, int]) -> dict[str, int]:
-    """A pod's requests, with the pod slot that it takes."""
+    """Returns a pod's requests, with the pod slot that it takes."""
     return {name: min(amount, LARGEST_AMOUNT) for name, amount in requests.items()} | {"pods": 1}
 
 
 class NodeResourcesFit(FilterPlugin[dict[str, Column]]):
-    """Its state is what is left on each node of each resource that the pod asks for; negative if overcommitted."""
+    """Checks requests against free room. Its state is each node's free amounts; negative if overcommitted."""
 
     reads = ("Node", "Pod")
     field = ("containers",)
@@ -142,7 +142,7 @@ def _offered(at: Scenario, pod: PodShape, name: str) -> Column:
 
 
 def _holders(at: Scenario, resource: str, among: Bits) -> tuple[str, ...]:
-    """The pods that take most of a resource on the first few of these nodes."""
+    """Names the pods that take most of a resource on the first few of these nodes."""
     pods, gone = at.fleet.pods, set(at.without)
     homes = islice(at.fleet.nodes.each(among), MOST_NAMED)
     there = pods.each(slot for node in homes for slot in pods.on_node(node.name) if slot not in gone)

@@ -101,7 +101,7 @@ def _demands(fleet: Fleet, pod: PodShape) -> list[Attachments]:
 
 
 def _slots(at: Scenario, namespace: str, demand: Attachments, limits: Column, room: Column) -> tuple[Column, Column]:
-    """The attachments that each node has left: now, and once the shared claims are attached too.
+    """Returns the attachments that each node has left: now, and once the shared claims are attached too.
 
     Volumes are told apart only on nodes where it matters. Elsewhere every mounted claim is taken to use one up.
     """
@@ -126,11 +126,11 @@ def _slots(at: Scenario, namespace: str, demand: Attachments, limits: Column, ro
 
 
 def _attached_claims(at: Scenario, among: int, driver: str) -> Iterator[tuple[int, tuple[str, str]]]:
-    """Each with the slot of its node."""
+    """Yields each claim of this driver that pods mount on these nodes, after the slot of its node."""
     fleet, pods = at.fleet, at.fleet.pods
     there = as_column([slot for node in fleet.nodes.each(among) for slot in pods.on_node(node.name)])
     at.budget.begin()
-    at.budget.spend(among.bit_count() + len(there) // 4)  # an impatient caller would rather do this elsewhere
+    at.budget.spend(among.bit_count() + len(there) // 4)  # only so that an impatient budget can give up here
     for pod in pods.each(at.split(there)[0].tolist()):
         claims = fleet.claims.get(pod.namespace, {}) if pod.claims else {}
         for name in pod.claims:

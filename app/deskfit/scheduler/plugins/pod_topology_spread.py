@@ -34,7 +34,7 @@ _TOO_FULL = "are in a domain that a spread constraint finds too full"
 
 
 class SpreadReason(Reason):
-    """The subject is the constraint's SpreadState."""
+    """Why a spread constraint refuses a node. The subject is the constraint's SpreadState."""
 
     UNLABELLED = (
         f"{_MESSAGE} (missing required label)",
@@ -110,7 +110,7 @@ class PodTopologySpread(FilterPlugin[list[SpreadState] | None]):
 
 
 def _held_down(at: Scenario, state: SpreadState) -> str:
-    """What keeps the minimum from rising."""
+    """Words what keeps a spread's minimum from rising, as a clause to append."""
     rule = state.rule
     if rule and rule.too_few:
         return f", with {counted(state.domains, 'domain')} for minDomains {state.constraint.min_domains}"
@@ -148,7 +148,7 @@ def _states(scenario: Scenario, pod: PodShape, taints: dict[Taint, Bits]) -> lis
 
 
 def _may_go(scenario: Scenario) -> Bits:
-    """Nodes whose domain may disappear with them."""
+    """Returns the nodes that may be removed in the best case, and so may take their domain with them."""
     if not scenario.nodes_recover:
         return 0
     nodes = scenario.fleet.nodes
@@ -196,7 +196,7 @@ def _tally(scenario: Scenario, pod: PodShape, constraint: SpreadConstraint, poss
 
 
 def _counts_targets(pod: PodShape, constraint: SpreadConstraint) -> bool:
-    """Whether an affinity target that arrives would count, and so raise the minimum wherever it lands."""
+    """Tells whether the spread would count an affinity target that arrives, which could raise its minimum."""
     labels = {
         rule.key: rule.values[0] for term in pod.affinity for rule in term.selector or () if rule.operator == "In"
     }

@@ -1,4 +1,4 @@
-"""Taints that the pod does not tolerate. Those that a controller lifts again are never grounds for "never"."""
+"""Taints that the pod does not tolerate. One that a controller lifts again never makes a workload impossible."""
 
 from collections.abc import Iterable, Mapping
 
@@ -32,7 +32,7 @@ class TaintReason(Reason):
 
 
 def untolerated(taints: Mapping[Taint, Bits], pod: PodShape) -> dict[Taint, Bits]:
-    """A pod that names its node skips the scheduler, and the kubelet heeds only NoExecute."""
+    """Returns the taints that bar the pod. With nodeName it skips the scheduler, and only NoExecute counts."""
     effects = ("NoExecute",) if pod.node_name else ("NoSchedule", "NoExecute")
     return {
         taint: bits

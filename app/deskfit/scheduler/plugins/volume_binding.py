@@ -62,7 +62,7 @@ class VolumeBinding(FilterPlugin[VolumeConstraints]):
             Rejection(BindingReason.NODE_AFFINITY, at.nodes & ~nodes.matching_any(terms), claim)
             for claim, terms in volumes.places.items()
         ]
-        if at.others_leave:  # and give their storage back
+        if at.others_leave:  # the pods that leave give their storage back
             return FilterResult(tuple(rejections), state=volumes)
         rejections += [
             Rejection(BindingReason.NO_STORAGE, at.nodes & ~provisioning.nodes, claim)
@@ -101,9 +101,9 @@ class VolumeBinding(FilterPlugin[VolumeConstraints]):
 
 
 def _sure_capacity(pod: PodShape, at: Scenario, cycle: CycleState) -> Column | None:
-    """The scheduler reserves no storage, so new volumes can outgrow a pool that is large enough for each of them.
+    """Returns the replicas on each node whose new volumes surely fit, or None if no storage capacity limits them.
 
-    What a pool surely holds is dealt out over the open nodes that it reaches.
+    The scheduler reserves no storage, so new volumes can outgrow a pool that is large enough for each of them.
     """
     private = VolumeConstraints()
     for name, claim in private_claims(at.fleet, pod).items():
@@ -119,11 +119,11 @@ def _sure_capacity(pod: PodShape, at: Scenario, cycle: CycleState) -> Column | N
 
 
 def _dealt_out(at: Scenario, storage_class: str, sizes: list[int], among: Bits) -> Column:
-    """For each node, its share of the pods that the pools hold, each pod with volumes of these sizes."""
+    """Divides the pods that each storage pool holds among the open nodes it reaches. A pod has volumes of `sizes`."""
     nodes = at.fleet.nodes
     pools = storage_pools(at.fleet).get(storage_class, NO_POOLS).holding(max(sizes))
     at.budget.begin()
-    at.budget.spend(len(pools))  # an impatient caller would rather do this elsewhere
+    at.budget.spend(len(pools))  # only so that an impatient budget can give up here
     shares = np.zeros(nodes.size, np.int64)
     for pool in pools:
         reached = pool.nodes & among
@@ -139,7 +139,7 @@ def _dealt_out(at: Scenario, storage_class: str, sizes: list[int], among: Bits) 
 
 
 def _in_pool_terms(node: NodeTemplate, rules: Selector) -> Selector:
-    """Storage drivers publish the zone under keys of their own, which no pool declares."""
+    """Rewrites a volume's node rules in a pool's labels. Drivers have their own zone keys, which no pool declares."""
     zoned = (rule._replace(key=ZONE) if rule.key.endswith("/zone") else rule for rule in rules)
     renamed = (rule._replace(key=LEGACY_TOPOLOGY.get(rule.key, rule.key)) for rule in zoned)
     return tuple(rule for rule in renamed if rule.key in (ZONE, HOSTNAME) or rule.key in node.pool.labels)

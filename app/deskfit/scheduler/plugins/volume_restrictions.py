@@ -49,7 +49,7 @@ def _holders(at: Scenario, namespace: str, claims: Sequence[str]) -> Column:
 
 
 class MultiAttach(NamedTuple):
-    """What the volumes that are attached to one node at a time leave of the replicas that share them."""
+    """How many replicas can start when they share volumes that attach to one node at a time."""
 
     claims: Sequence[str] = ()
     surely: int = UNLIMITED  # so many start, whichever nodes the scheduler picks
@@ -58,7 +58,10 @@ class MultiAttach(NamedTuple):
     proven: bool = False  # the driver is known to attach its volumes
 
     def rollout(self, problem: Problem, old: Sequence[PodInfo | PodShape], staying: int, *, alike: bool) -> Rollout:
-        """`staying` old pods go only once a new one runs. `alike`: each takes just the room of a new pod."""
+        """Decides whether the old pods' attachments block a rollout.
+
+        `staying` old pods go only once a new one runs. With `alike`, each takes just the room of a new pod.
+        """
         holding = [pod for pod in old if not set(self.claims).isdisjoint(pod.claims)]
         if not holding or staying <= 0 or _stay_together(problem):
             return Rollout.COMPLETES
