@@ -51,7 +51,7 @@ class Attempt(NamedTuple):
 
     @property
     def message(self) -> str:
-        """As in a FailedScheduling event."""
+        """The summary line, worded as in a FailedScheduling event."""
         return _summary(len(self.ranking), self.nodes, [(len(one.nodes), one.reason) for one in self.reasons])
 
     def to_json(self) -> Json:
@@ -67,13 +67,13 @@ class Attempt(NamedTuple):
 
 
 def _summary(available: int, nodes: int, reasons: list[tuple[int, str]]) -> str:
-    """The scheduler sorts its reasons as text."""
+    """Words the scheduler's "0/3 nodes are available" line. Like the scheduler, it sorts the reasons as text."""
     joined = ", ".join(sorted(f"{number} {reason}" for number, reason in reasons))
     return f"{available}/{nodes} nodes are available" + (f": {joined}." if joined else ".")
 
 
 def scheduler_summary(filtered: FilterResults) -> str:
-    """An attempt's `message` alone, which takes far less work."""
+    """Returns just an attempt's `message`, which takes far less work than the whole attempt."""
     nodes = filtered.scenario.nodes
     found = first_refusals(filtered, nodes)
     left = nodes & ~union(refusal.nodes for refusal in found)
@@ -122,7 +122,7 @@ def _ranking(filtered: FilterResults, left: Bits) -> tuple[Candidate, ...]:
 
 
 def obstacles(excluded: Exclusions, filtered: FilterResults, refusal: Refusal) -> list[Obstacle]:
-    """For the nodes of this refusal alone, so a refusal that is cut down to one node gives that node's numbers."""
+    """Describes what stops a refusal's nodes, and no others: cut down to one node, it gives that node's numbers."""
     found = (one for one in _each(excluded, filtered, refusal) if one.nodes)
     return nsmallest(_MOST_OF_A_REASON, found, lambda one: -one.nodes.bit_count())
 

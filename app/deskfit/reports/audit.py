@@ -24,7 +24,7 @@ _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
 
 
 def find_faults(context: Context, workloads: Iterable[Workload], namespace: str | None = None) -> list[AuditFinding]:
-    """The most severe first. `workloads` is read once, and that is where the time goes."""
+    """Audits the cluster, the most severe fault first. It reads `workloads` once, which takes most of the time."""
     found: list[AuditFinding] = []
     known = {}
     for workload in workloads:
@@ -56,7 +56,7 @@ def _blocking_budgets(context: Context, namespace: str | None) -> Iterator[Audit
 
 
 def _next_rollout(context: Context, workload: Workload) -> Iterator[AuditFinding]:
-    """From where the pods are now, to a template of the same shape under today's profile."""
+    """Warns if a rollout would stall, from where the pods are now to a like template under today's profile."""
     if not workload.strategy or not workload.replicas or workload.strategy.partition >= workload.replicas:
         return
     if profile_named_by(workload.manifest) and not knows_profiles(context):
@@ -86,7 +86,7 @@ def _next_rollout(context: Context, workload: Workload) -> Iterator[AuditFinding
 
 
 def inconsistent_gpu_nodes(context: Context, namespace: str | None) -> Iterator[AuditFinding]:
-    """For one namespace, just the nodes that hold a pod of it."""
+    """Warns of nodes with inconsistent GPU labels. With a namespace, only of nodes that hold one of its pods."""
     nodes, pods = context.fleet.nodes, context.fleet.pods
     homes = {pod.node for pod in pods.each(pods.in_namespace(namespace))} if namespace else None
     for node in nodes.each(nodes.present):

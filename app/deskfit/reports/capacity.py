@@ -93,7 +93,7 @@ class Capacity:
 
 
 class NodeSurvey:
-    """What the profiles' counts have in common."""
+    """The nodes, their devices and the node losses, worked out once for the counts of all profiles."""
 
     def __init__(self, context: Context, lookup: Lookup = nothing_known) -> None:
         nodes = context.fleet.nodes
@@ -140,7 +140,7 @@ def count_seats(
 
 
 def _requests(pod: PodShape, context: Context) -> dict[str, str]:
-    """Claimed devices stand under the name of their class."""
+    """Formats a pod's requests as quantities. Claimed devices are listed under their DeviceClass."""
     amounts = pod.requests | per_class(pod, context.fleet)
     return {name: format_units(name, amount) for name, amount in sorted(amounts.items())}
 
@@ -177,7 +177,7 @@ def _by_model(
 
 
 def _shares(rows: Iterable[tuple[int, str | None, int, int]]) -> tuple[SeatGroup, ...]:
-    """Each row has a node's slot, the name of its share, its seats and its free seats."""
+    """Sums rows into one SeatGroup for each name. A row is a node's slot, the name, its seats and its free seats."""
     members: dict[str | None, list[tuple[int, int, int]]] = {}
     for slot, name, total, free in rows:
         members.setdefault(name, []).append((slot, total, free))
@@ -189,7 +189,7 @@ def _shares(rows: Iterable[tuple[int, str | None, int, int]]) -> tuple[SeatGroup
 
 
 def _why_not(context: Context, profile_seats: ProfileSeats, now: Seats) -> tuple[tuple[str, Bits], ...]:
-    """Says why nodes have no free seat. Each answers for the first choice whose hardware it has."""
+    """Says why nodes have no free seat. A node's reason is that of the first choice whose hardware it has."""
     refused: list[Obstacle] = []
     wrong_hardware: list[tuple[str, Bits]] = []
     for kind, filtered in zip(profile_seats.kinds, now.results, strict=True):
@@ -273,7 +273,7 @@ def _node(context: Context, survey: NodeSurvey, slot: int) -> Json:
 
 
 def _profile(found: Capacity, order: list[int]) -> Json:
-    """The columns follow the order of the nodes. `why` points into `reasons`, or is -1."""
+    """Returns a profile's entry in the map. Its columns follow `order`; `why` points into `reasons`, or is -1."""
     why = {slot: index for index, (_, bits) in enumerate(found.why_not) for slot in slots(bits)}
     return {
         **found.to_json(),

@@ -24,7 +24,7 @@ _MOVE = ("delete all but one of them; the scheduler never moves a pod",)
 
 
 class _Wish(NamedTuple):
-    """Replicas should be spread evenly over a key."""
+    """A rule that replicas should be spread evenly over a topology key."""
 
     key: str
     source: str
@@ -56,7 +56,7 @@ def colocated_replicas(
 
 
 def _groups(context: Context, pods_by_owner: PodsByOwner) -> dict[tuple[str, Owner, str], list[PodInfo]]:
-    """By namespace, owner and profile. Several owners that share the group label are one Group."""
+    """Groups replicas by namespace, owner and profile. Owners that share the group label count as one Group."""
     nodes = context.fleet.nodes
     present = {node.name for node in nodes.each(nodes.present)}
     members: dict[tuple[str, Owner, str], list[PodInfo]] = {}
@@ -84,7 +84,7 @@ def _by_domain(context: Context, pods: list[PodInfo], key: str) -> dict[str, lis
 
 
 def _clashing(context: Context, pods: list[PodInfo], key: str, across: bool) -> dict[str, list[PodInfo]]:
-    """Unless the rule binds `across` revisions, an old and a new pod of one Deployment may be together."""
+    """Finds domains with several replicas. Unless `across`, an old and a new pod of one Deployment may share one."""
 
     def rolling(together: list[PodInfo]) -> bool:
         revisions = {pod.labels.get(TEMPLATE_HASH) for pod in together}
@@ -95,7 +95,7 @@ def _clashing(context: Context, pods: list[PodInfo], key: str, across: bool) -> 
 
 
 def _own_rules(context: Context, pods: list[PodInfo]) -> dict[str, dict[str, list[PodInfo]]]:
-    """Required anti-affinity that no longer holds, as after a node was relabelled or a pod was given a nodeName."""
+    """Finds required anti-affinity that no longer holds, as after a node was relabelled or a pod given a nodeName."""
     namespace = pods[0].namespace
     labels = context.fleet.namespace_labels(namespace)
     clashes: dict[str, dict[str, list[PodInfo]]] = {}
@@ -141,7 +141,7 @@ def _written_wishes(context: Context, workload: Workload, sample: PodInfo) -> It
 
 
 def _uneven(context: Context, pods: list[PodInfo], wish: _Wish) -> tuple[Finding, list[PodInfo]] | None:
-    """More replicas than domains have to share, which is a fault only if they could share more evenly."""
+    """Warns of replicas that are all in one domain, or could be spread more evenly. Mere sharing is no fault."""
     domains = _by_domain(context, pods, wish.key)
     fullest = max(sorted(domains), key=lambda name: len(domains[name]), default=None)
     if fullest is None or (most := len(domains[fullest])) <= wish.skew:

@@ -24,7 +24,7 @@ from deskfit.reports.seat_kinds import SeatKind
 
 _SHARING_MODES = ("exclusive", "time-slicing", "mps", "mig", "vgpu")
 _TRIAL = "deskfit-draft"
-# The manifest of an object of the cluster, by its kind, namespace and name.
+# Finds the manifest of an object in the cluster by its kind, namespace and name.
 Lookup = Callable[[str, str, str], Json | None]
 
 
@@ -32,7 +32,7 @@ Lookup = Callable[[str, str, str], Json | None]
 class Draft:
     kind: SeatKind
     profile: Json | None = None  # a DesktopProfile
-    why_not: str | None = None  # why there is none
+    why_not: str | None = None  # why there is no profile
 
     @property
     def name(self) -> str | None:
@@ -52,7 +52,7 @@ def drafts(context: Context, kinds: Sequence[SeatKind]) -> list[Draft]:
 
 
 def _gpu_section(kind: SeatKind, siblings: list[SeatKind]) -> Json:
-    """Only what tells this kind from others. Graphics and the encoder come with the model."""
+    """Drafts a `gpu` section with only what tells this kind from others. The model implies graphics and encoder."""
     gpu: Json = {}
     if kind.allocation != "device-plugin":
         gpu["allocation"] = kind.allocation
@@ -72,12 +72,12 @@ def _gpu_section(kind: SeatKind, siblings: list[SeatKind]) -> Json:
 
 
 def _is_found_by_itself(resource: str) -> bool:
-    """A profile looks for the device plugins' own names. Those of passthrough cards and vGPUs for VMs must be given."""
+    """Whether a profile finds this resource unaided: a device plugin's name, not a VM's passthrough card or vGPU."""
     return resource.removesuffix(RENAMED) in DEFAULT_RESOURCE.values() or bool(slice_of(resource))
 
 
 def _size(gib: float) -> str:
-    """Rounded down, or the seat itself would be too small."""
+    """Formats GiB as a quantity, rounded down so that the seat itself still meets it as a minimum."""
     return f"{math.floor(gib * 10) / 10:g}Gi" if gib >= 0.1 else f"{math.floor(gib * 1024)}Mi"
 
 
@@ -108,7 +108,7 @@ class _Trial:
         return Draft(kind=kind, why_not=objection, profile=None if objection else _manifest(_TRIAL, spec))
 
     def _taints_in_the_way(self, kind: SeatKind) -> list[Taint]:
-        """Those of the least tainted node. Other nodes may be set aside for a team, so a draft does not open them."""
+        """Returns the lasting taints of the least tainted node. Others may be kept for a team, so they stay shut."""
         fleet, passing = self._context.fleet, self._context.settings.passing_taints
         usual = {DEFAULT_RESOURCE[kind.vendor], *kind.resources, *passing}
         holders = [node.taints for name in kind.nodes if (node := fleet.nodes.get(name))]
@@ -145,12 +145,12 @@ def _stem(kind: SeatKind) -> str:
 
 
 def _slug(text: str) -> str:
-    """Fit for a label's value and a file's name, whatever the nodes' labels hold."""
+    """Makes any text fit for a label value and a file name."""
     return re.sub("[^a-z0-9]+", "-", text.lower())[:48].strip("-")
 
 
 def _named(context: Context, kind: SeatKind, spec: Json, siblings: list[SeatKind], earlier: list[Draft]) -> Json:
-    """Applying a draft must not replace a different profile that the cluster has."""
+    """Returns a draft's manifest under a free name, so that applying it does not replace a different profile."""
     sized = kind.memory and (siblings or kind.sharing == "vgpu")
     stem = _stem(kind) + (f"-{_slug(_size(kind.memory))}" if kind.memory and sized else "")
     taken = {draft.name for draft in earlier}
@@ -174,7 +174,7 @@ class HandWritten:
 def hand_written(
     context: Context, drafts: Sequence[Draft], workloads: Sequence[Workload], lookup: Lookup
 ) -> Iterator[HandWritten]:
-    """Bare Pods and the pods of other controllers count too. DaemonSets, such as the drivers, are no desktops."""
+    """Yields the workloads and Pods, of any controller, with GPU rules but no profile. DaemonSets are no desktops."""
     pods: dict[tuple[str, Owner], list[PodInfo]] = {}
     for pod in context.fleet.pods.each():
         if not pod.terminating and not pod.owner.is_per_node and PROFILE_LABEL not in pod.labels:

@@ -60,7 +60,7 @@ def injection_fault(context: Context, pod: PodInfo, name: str) -> tuple[RuleId, 
 
 
 def _choice_of(profile: DesktopProfile, pod: PodInfo, resource: str) -> Choice | str:
-    """A tier's number means something only in the version of the profile that it was recorded under."""
+    """Returns the pod's choice, or just its resource name: a recorded tier holds only for that profile version."""
     record = read_record(pod.applied)
     if record and record.digest == profile.digest and record.tier < len(profile.spec.tiers):
         return Choice(record.tier, resource)
@@ -70,7 +70,7 @@ def _choice_of(profile: DesktopProfile, pod: PodInfo, resource: str) -> Choice |
 
 
 def _misfits(context: Context, name: str, choice: Choice | str) -> dict[str, str]:
-    """The nodes that a profile rules out, each with the first reason. Taints and room say nothing of running pods."""
+    """Maps each node that a profile rules out to the first reason. Taints and room do not affect running pods."""
     nodes, profile = context.fleet.nodes, context.profiles[name]
     reasons: list[tuple[str, Bits]] = list(context.injector.exclusions(profile, choice))
     reasons += [(f"do not meet {rule}", ~nodes.meeting(rule)) for rule in profile.spec.nodes.selector]

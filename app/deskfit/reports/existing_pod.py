@@ -47,7 +47,7 @@ def after_admission(context: Context, pod: PodInfo) -> Context:
 
 
 def with_own_claims(pod: Json) -> Json:
-    """Once its claims are made, neither their templates nor a quota matter to it."""
+    """Points a Pod at the ResourceClaims already made for it, so that their templates and quotas no longer matter."""
     entries = [
         {
             "name": one.name,

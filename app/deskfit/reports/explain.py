@@ -40,7 +40,7 @@ class GpuChoice(NamedTuple):
     tier: int
     resource: str
     description: str
-    nodes: int  # that could take the replica with it
+    nodes: int  # how many could take the replica with this GPU
     taken: bool
 
 
@@ -56,7 +56,7 @@ class Explanation:
     judgement: Judgement
     attempt: Attempt | None = None  # None if no pod would reach the default scheduler
     pod: str | None = None  # the Pending pod that made the attempt
-    replica: int | None = None  # or else, the number of the replica that would
+    replica: int | None = None  # or else, the number of the replica that would make it
     held: tuple[str, ...] = ()  # what stops it whatever the nodes say
     node: str | None = None  # of a Pod that has one
     owner: Judgement | None = None  # of a Pod's workload, to which the fixes belong
@@ -81,12 +81,12 @@ class Explanation:
 
 
 def explain_manifest(context: Context, manifest: Json, namespace: str = "default") -> Explanation:
-    """A workload that is yet to be applied. Raises InvalidObject."""
+    """Explains a workload that is yet to be applied. Raises InvalidObject."""
     return _explain(context.with_new_budget(), parse_workload(manifest, namespace))
 
 
 def explain_pod(context: Context, manifest: Json, owner: Json | None = None) -> Explanation:
-    """A Pod of the cluster that has not finished, and the workload that made it if that is known."""
+    """Explains a Pod of the cluster that has not finished. `owner` is the workload that made it, if known."""
     pod = parse_pod_info(manifest)
     assert pod
     history = context.settings.adjust(_since_admission(context, pod))
@@ -123,7 +123,7 @@ def _since_admission(context: Context, pod: PodInfo) -> Iterator[Finding]:
 
 
 def explain_workload(context: Context, manifest: Json, pending: Json | None) -> Explanation:
-    """A workload of the cluster, by way of one of its Pending pods if it has any."""
+    """Explains a workload of the cluster, by way of one of its Pending pods if it has any."""
     if pending:
         found, judgement = explain_pod(context, pending), _judge_running(context, manifest)
         return replace(found, judgement=replace(judgement, findings=(*found.own_findings, *judgement.findings)))
@@ -145,7 +145,7 @@ def _judge_running(context: Context, manifest: Json) -> Judgement:
 
 
 def _as_it_runs(fleet: Fleet, workload: Workload) -> Json | None:
-    """The workload at the size that has nodes: the rest are a scale-up from there. None in the midst of a rollout."""
+    """Returns the workload scaled to its pods that have nodes, so the rest are a scale-up. None during a rollout."""
     pods = _pods_of(fleet, workload.namespace, workload.adapter.pod_owner(workload.kind, workload.name))
     revisions = {pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH) for pod in pods}
     bound = sum(bool(pod.node) for pod in pods)
@@ -185,7 +185,7 @@ def _open_nodes(filtered: FilterResults) -> int:
 
 
 def _taken(context: Context, fit: ReplicaFit, turn: Turn) -> Choice:
-    """The webhook's own choice, unless the replica finds the fleet otherwise than the next new Pod would."""
+    """Returns the replica's choice: the webhook's own, unless the replica sees another fleet than a new Pod would."""
     offered = [choice for choice, _ in fit.resolved.choices]
     usable = [choice for choice, each in zip(offered, turn.by_choice, strict=True) if _open_nodes(each)]
     if turn.number == 1 and not fit.scenario.without:
@@ -211,7 +211,7 @@ def _holds(fit: ReplicaFit, filtered: FilterResults) -> Iterator[str]:
 
 
 def first_unplaced(whole: ReplicaFit) -> Turn:
-    """If one valid run places them all, it is the first replica that needs a node."""
+    """Returns the turn of the first replica that gets no node, or if one run places all, the first that needs one."""
     fit = whole.rest if whole.rest.wanted else whole.from_scratch
     turn = _fill(fit) if fit.on_nodes.at_least < fit.wanted else None
     turn = turn or Turn(1, [FilterResults(fit.scenario, pod) for pod in _batches(fit)[0][1]])

@@ -21,9 +21,9 @@ from deskfit.scheduler.plugins.inter_pod_affinity import selected_pods
 from deskfit.scheduler.volumes import VolumeConstraints
 from deskfit.solver.problem import joint_codes, totals
 
-# Each costs a run of the filters over the fleet.
+# Each node or zone that is tried costs a run of the filters over the fleet.
 _MOST_TRIED = 32
-# And each of these a plan.
+# Each node that is tried for its desktops' volumes costs a plan.
 _MOST_WITH_VOLUMES = 6
 
 
@@ -47,12 +47,12 @@ class LostNodes:
         return list(dict.fromkeys(self._state.pod_set_of[key_of(pod)] for pod in pods))
 
     def shortfall(self, profile: str) -> int:
-        """At least so many of its desktops get no node, even if they come first."""
+        """Returns a lower bound on the profile's desktops that get no node, even if they come first."""
         return self._state.solution.shortfall(self._pod_sets(profile)).pods
 
     @cached_property
     def joint_shortfall(self) -> int:
-        """The same for the desktops of all profiles together."""
+        """The shortfall of the desktops of all profiles together."""
         return self._state.solution.shortfall(self._state.needed).pods
 
     def stranded(self, profile: str) -> tuple[Stranded, ...]:
@@ -70,7 +70,7 @@ class LostNodes:
 
 
 class Strandings:
-    """The profiles ask about the same zones, so each loss is worked out once."""
+    """A cache of what each loss of nodes strands, as the profiles all ask about the same zones."""
 
     def __init__(self, context: Context, lookup: Lookup) -> None:
         self._replacements = Replacements(context, lookup)
@@ -108,7 +108,7 @@ class ZoneLoss(NamedTuple):
 
 
 class Losses:
-    """The worst loss strands the most desktops, and then leaves the fewest seats once the displaced have theirs."""
+    """Finds a profile's worst node and zone to lose: by most desktops stranded, then by fewest seats to spare."""
 
     def __init__(self, seats: ProfileSeats, now: Seats, emptied: Seats, strandings: Strandings) -> None:
         self._seating, self._strandings = seats, strandings
@@ -120,7 +120,7 @@ class Losses:
         self._charged = np.bincount(pods.node_of[running[at_home]], minlength=self._nodes.size)
         self._at_stake, self._size = now.room + self._running, emptied.room
         self._rules = [rule.codes for rule in now.anti_affinity] + [rule.codes for rule in now.spreads]
-        # Otherwise seats simply add up, and the largest loss leaves the fewest.
+        # Without rules between pods, seats simply add up, and the largest loss leaves the fewest.
         self._entangled = bool(self._rules or seats.pod.affinity)
 
     def worst_node(self) -> Loss | None:
@@ -137,7 +137,7 @@ class Losses:
         return self._worst(self._zones())
 
     def by_zone(self) -> Iterator[ZoneLoss]:
-        """For the zones in which the profile has desktops."""
+        """Yields what losing a zone strands, for the zones in which the profile has desktops."""
         profile = self._seating.profile.name
         for name, lost in sorted(self._zones().items()):
             if displaced := int(self._running[self._nodes.mask(lost)].sum()):
@@ -180,7 +180,7 @@ class Losses:
         return worst._replace(total=max(total, worst.free))
 
     def _free_after(self, name: str, lost: Bits) -> Loss:
-        """Works out a loss, but for its total. The desktops on the lost nodes give their share of the quotas back."""
+        """Works out a loss, except its `total`. The desktops on the lost nodes give their quota back."""
         there = self._nodes.mask(lost)
         returned, displaced = int(self._charged[there].sum()), int(self._running[there].sum())
         free = self._seating.now(lost=lost).count(lambda entry: max(0, left_now(entry)) + returned * entry.each)

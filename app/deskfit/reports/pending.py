@@ -21,7 +21,7 @@ from deskfit.solver.budget import FULL_STEPS
 
 
 class MissedSeat(NamedTuple):
-    """A Pod's resource name and node rules were fixed when it was admitted."""
+    """A free seat that a Pending Pod cannot take, as its resource name and node rules were fixed at admission."""
 
     has: str  # what it asks for
     could_have: str
@@ -55,7 +55,7 @@ def stranded_desktops(context: Context) -> list[PodInfo]:
 
 
 def beside_a_seat(pods: str, missed: MissedSeat) -> Finding:
-    """`pods` is the subject of the sentence."""
+    """Builds the finding for Pending pods that would get a seat if made anew. `pods` is the message's subject."""
     message = f"{pods} would get a seat if made anew: {missed.could_have} is free"
     details = (f"a Pod keeps the request ({missed.has}) and the node rules that it was admitted with",)
     hint = "delete the pod; its controller makes a new one, and a bare Pod has to be created again"

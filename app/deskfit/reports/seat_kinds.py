@@ -27,7 +27,7 @@ class ZoneSeats(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SeatKind:
-    """A seat is one whole card, or one share or slice of a card."""
+    """Devices alike in model, size and sharing. A seat here is one whole card, or one share or slice of a card."""
 
     vendor: str
     model: str | None  # None if no label tells
@@ -70,7 +70,7 @@ class _Tally:
 
 
 def seat_kinds(context: Context) -> list[SeatKind]:
-    """By vendor, model and sharing, the smallest first."""
+    """Lists the fleet's kinds of seat, sorted by vendor, model and sharing, and then the smallest first."""
     tallies: dict[SeatKind, _Tally] = {}
 
     def tally_of(device: Device, allocation: str) -> _Tally:
@@ -115,7 +115,7 @@ def _kind_of(hardware: Hardware, device: Device, allocation: str) -> SeatKind:
 
 
 def _model_name(hardware: Hardware, device: Device) -> str | None:
-    """The catalogue's name, which is the same on every platform. Else the label's."""
+    """Names a device's model as the catalogue does, which is the same on every platform, or else as its label does."""
     known = [card for card in hardware.catalogue.cards if naming.model_key(card.name) in device.names]
     if known:
         return max(known, key=lambda card: len(card.name)).name
@@ -150,7 +150,7 @@ class PublishedGpu(NamedTuple):
 
 
 def published_gpus(hardware: Hardware, fleet: Fleet) -> Iterator[PublishedGpu]:
-    """Whole cards and MIG slices on the present nodes."""
+    """Yields the whole cards and MIG slices that ResourceSlices publish for the present nodes."""
     claims = (claim for store in fleet.by_namespace(kinds.RESOURCE_CLAIM).values() for claim in store.values())
     held = {device for claim in claims for device in claim.devices}
     for one in current(fleet.store(kinds.RESOURCE_SLICE).values()):
@@ -160,7 +160,7 @@ def published_gpus(hardware: Hardware, fleet: Fleet) -> Iterator[PublishedGpu]:
 
 
 def _described(hardware: Hardware, device: PublishedDevice) -> Device | None:
-    """By the labels that a node with just this card would have."""
+    """Describes a DRA device by the labels that a node with just this card would have."""
     kind, product, profile = (
         str(device.attributes.get(f"{device.driver}/{name}", "")) for name in ("type", "productName", "profile")
     )
