@@ -31,7 +31,7 @@ class Rendered(NamedTuple):
 
 
 class Engine:
-    """Any number of threads may judge at once, as long as none puts or removes."""
+    """Owns a fleet and its profiles, and judges against them. Threads may judge at once if none puts or removes."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
@@ -44,7 +44,7 @@ class Engine:
 
     @property
     def blind(self) -> str | None:
-        """Why there is no current view of the cluster. The fleet knows, unless a script has assigned an answer."""
+        """Why there is no current view of the cluster, or None. It comes from the fleet unless a script set it."""
         return self._assigned_blind[0] if self._assigned_blind else self.fleet.sync_status.blind
 
     @blind.setter
@@ -52,7 +52,7 @@ class Engine:
         self._assigned_blind = [why]
 
     def on(self, fleet: Fleet) -> "Engine":
-        """The same settings and profiles over another fleet, such as a copy that a what-if may write to."""
+        """Returns an engine with the same settings and profiles over another fleet, such as a what-if's copy."""
         twin = copy(self)
         twin.fleet, twin.injector, twin.profiles = fleet, Injector(self.hardware, fleet), dict(self.profiles)
         twin.holds = AssumedPods()
@@ -80,7 +80,7 @@ class Engine:
         return (("", name) for name in self.profiles) if kind == "DesktopProfile" else self.fleet.names(kind)
 
     def assume_least_nodes(self) -> None:
-        """For a view that is nothing but pools: each is taken to be at its smallest size."""
+        """Adds each pool's minimum number of nodes to the fleet, for a view that holds nothing but pools."""
         for pool in self.fleet.pools.values():
             for index in range(pool.min_nodes):
                 self.fleet.nodes.put(pool.node(index))
@@ -113,7 +113,7 @@ class Engine:
         notes: bool = True,
         budget: StepBudget | None = None,
     ) -> Judgement:
-        """With `old`, judges the update from it. A finding of severity error means: deny. Raises InvalidObject."""
+        """Judges a workload, or its update from `old`. An error finding means: deny. Raises InvalidObject."""
         return judge(replace(self.context(budget), notes=notes), manifest, namespace, old)
 
     def judge_all(
