@@ -103,7 +103,7 @@ def _misses_own_pods(check: CheckContext, written: Written) -> Iterator[Finding]
             else fleet.pods.selected(rule.selector, [pod.namespace], check.fit.budget.charge)
         )
         if len(others):
-            return  # it is about those
+            return  # the rule is meant for those other pods
     missed = [requirement for requirement in rule.selector or () if not matches((requirement,), pod.labels)]
     why = f"its own pods do not meet {listed(map(str, missed), 2)}" if missed else "it selects no pod"
     message = f"the selector does not keep these replicas apart: {why}"
@@ -137,7 +137,7 @@ def _catches_others(check: CheckContext, fit: ReplicaFit, term: PodTerm, written
     scenario, workload = fit.scenario, check.resolved.workload
     others = scenario.split(selected_pods(scenario.fleet, term, fit.budget.charge))[0]
     if workload.adapter.is_pod and term.selector:
-        # Bare Pods that repel their own kind mean to.
+        # A bare Pod that repels other bare Pods does so on purpose.
         others = others[
             [pod.owner.kind != "Pod" for pod in scenario.fleet.pods.each(others[:50].tolist())]
             + [True] * (len(others) - 50)
@@ -155,7 +155,7 @@ def _catches_others(check: CheckContext, fit: ReplicaFit, term: PodTerm, written
 
 
 def resilience(check: CheckContext) -> Iterator[Finding]:
-    """Notes on what a failure would do."""
+    """Yields notes on replicas that one node's failure can take together, or that have no spare domain."""
     workload, pod, fit = check.resolved.workload, check.resolved.pod, check.fit
     if workload.replicas < 2 or workload.runs_in_waves:
         return

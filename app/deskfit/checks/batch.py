@@ -26,7 +26,7 @@ from deskfit.workloads.replica_fit import ReplicaFit
 Judged = Judgement | InvalidObject | None
 _Key = tuple[str, str, str]
 _MOST_TARGET_NODES = 64
-# The finding that says why replicas get no node has one of these.
+# The rules of the findings that say why replicas get no node.
 _SHORTFALL_RULES = {
     RuleId.AFFINITY_UNSATISFIED,
     RuleId.BLOCKED_BY_PODS,
@@ -51,7 +51,7 @@ def judge_each(
     base: Sequence[Json] = (),
     progress: Callable[[], object] | None = None,
 ) -> list[Judged]:
-    """One outcome for each manifest; None if it is not judged."""
+    """Judges each manifest alone. Its outcome is a judgement, an InvalidObject, or None if it is not judged."""
     current, earlier = _by_key(manifests, namespace), _by_key(base, namespace)
     outcomes: list[Judged] = []
     for manifest in manifests:
@@ -99,7 +99,7 @@ def without_shortfall(judgement: Judgement) -> list[Finding]:
 
 
 class AffinityTargets:
-    """Judges a workload that waits for its target again, with the target on each node that it could get."""
+    """Judges a workload again if its pod affinity waits for another, with that target on each node it could get."""
 
     def __init__(self, context: Context, judged: dict[int, tuple[Workload, Judgement]]) -> None:
         self._context, self._judged = context, judged
@@ -158,7 +158,7 @@ class AffinityTargets:
 
 
 def _landings(target: ReplicaFit) -> Iterator[Column]:
-    """For each node that the target's first pod can get, the nodes that are then sure to have one of its pods."""
+    """Yields, for each node that the target's first pod can get, the nodes then sure to have one of its pods."""
     room = target.problem.room
     if target.resolved.workload.adapter.per_node and target.placed.at_least == target.wanted:
         yield room

@@ -1,4 +1,4 @@
-"""Names the rule that holds the count down, by adding the filters' results one at a time in the order of blame."""
+"""Finds the rule that limits the replica count, by applying the filters one at a time in the order of blame."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -128,7 +128,7 @@ def _large_enough(filtered: FilterResults) -> Bits:
 
 
 def census(check: CheckContext, filtered: FilterResults) -> str:
-    """Vanished nodes are counted apart, as they are no part of what an operator sees."""
+    """Counts the nodes by first obstacle, in one line. Vanished nodes go apart, as an operator cannot see them."""
     vanished = filtered.scenario.fleet.nodes.vanished & filtered.scenario.nodes
     present = filtered.scenario.nodes & ~vanished
     unfit = filtered.rejected(Blame.NODE_RULES) | filtered.rejected(Blame.ROOM)
@@ -154,7 +154,7 @@ def selectors_against_profile(check: CheckContext, filtered: FilterResults) -> l
 
 
 def _unmet_node_rules(check: CheckContext, filtered: FilterResults) -> Cause:
-    """Points at the node rule that no node meets. This speaks of the manifest and the profile, and not of a filter."""
+    """Points at the node rule that no node meets, in terms of the manifest and the profile, not of a filter."""
     written, nodes = check.resolved.written, filtered.scenario.fleet.nodes
     if written.node_name:
         return Cause(

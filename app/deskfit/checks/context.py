@@ -1,4 +1,4 @@
-"""What a rule is given."""
+"""The context that each check is given: the workload, its profile and how it fits."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from deskfit.workloads.replica_fit import ReplicaFit
 
 
 class Written(NamedTuple):
-    """A rule between pods, and where it stands in the manifest."""
+    """A pod affinity term, anti-affinity term or spread constraint, with its path in the manifest."""
 
     rule: PodTerm | SpreadConstraint
     path: Path
@@ -31,7 +31,7 @@ class CheckContext:
     fit: ReplicaFit | None  # None if there is no view of the cluster
     injected_already: bool  # the manifest is a Pod that holds deskfit's rules among its own
     names_pods: bool = (
-        True  # anyone who reaches the webhook can ask about any namespace, so there they are only counted
+        True  # False in the webhook, which only counts pods: anyone who reaches it can ask about any namespace
     )
 
     @property

@@ -1,4 +1,4 @@
-"""A workload's verdict and rollout, before anything is put into words."""
+"""Works out a workload's verdict and rollout, before anything is put into words."""
 
 from dataclasses import dataclass, replace
 
@@ -30,11 +30,11 @@ class Evaluation:
     replicas: int
     placed: Bounds
     verdict: Verdict
-    ever: int  # an upper bound
+    ever: int  # an upper bound on the replicas that can ever be placed
     counted: bool = False  # the verdict comes from counting the places of `check.fit`
     rollout: Rollout | None = None
     this_update: bool = False  # the rollout is not a hypothetical next one
-    rollout_explained: bool = False  # by one of the findings
+    rollout_explained: bool = False  # one of the findings already explains the rollout
 
     @property
     def unplaceable(self) -> int:
@@ -56,7 +56,7 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
 
 
 def screen(context: Context, workload: Workload, revision: str | None = None) -> Evaluation:
-    """The pods that a workload gets, and what refuses them or is not modelled. Nothing is counted."""
+    """Prepares a workload's pods, and finds what refuses them or is not modelled. It does not count room."""
     prepared = prepare(context, workload, revision)
     scenario = Scenario.of(context)
     return _before_counting(context, prepared, None if prepared.refused else ReplicaFit(scenario, prepared.resolved))
@@ -89,7 +89,7 @@ def _evaluate(
 
 
 def _before_counting(context: Context, prepared: Prepared, fit: ReplicaFit | None) -> Evaluation:
-    """The verdict if something other than room decides it. If not, `counted` is set, and the numbers are to come."""
+    """Gives the verdict if something other than room decides it. If not, sets `counted`, and the caller counts."""
     workload = prepared.resolved.workload
     injected = workload.adapter.is_pod and APPLIED_ANNOTATION in (prepared.before["metadata"].get("annotations") or ())
     check = CheckContext(prepared.resolved, context.hardware, prepared.profile, fit, injected, names_pods=context.notes)
@@ -168,7 +168,7 @@ def _roll(context: Context, result: Evaluation, fit: ReplicaFit, own: OwnPods, o
 
 
 def _allow_for_other_readings(context: Context, result: Evaluation, fit: ReplicaFit) -> None:
-    """Where the readings agree on the verdict, the bounds cover them all. Where they do not, it is unknown."""
+    """Widens the bounds to cover all that admission may make of the pod. If the verdicts differ, it is unknown."""
     for variant in other_variants(context, fit.resolved):
         if variant.only_helps and result.placed.at_most == result.replicas:
             continue
@@ -180,7 +180,7 @@ def _allow_for_other_readings(context: Context, result: Evaluation, fit: Replica
             _unknown(result, [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, message, hints=variant.hints)])
             return
         result.placed, result.ever = _covering(result.placed, placed), max(result.ever, ever)
-        # The rollout was judged on the first reading's nodes.
+        # The rollout was judged on the first variant's nodes.
         if result.rollout and (other.problem.room != fit.problem.room).any():
             same = not result.this_update and rollout_of(other.from_scratch, None, []) is result.rollout
             result.rollout = result.rollout if same else Rollout.UNCERTAIN
@@ -191,7 +191,7 @@ def _covering(one: Bounds, other: Bounds) -> Bounds:
 
 
 def _allow_for(result: Evaluation, alternative: Evaluation, transition: Transition) -> None:
-    """Nothing is denied, and no rollout is called stuck, if the pods that run may be the very ones that are wanted."""
+    """Allows for another transition: nothing is denied or stuck if the running pods may be the wanted ones."""
     if (
         result.rollout is Rollout.STUCK
         and transition.revision is not None
@@ -210,7 +210,7 @@ def _allow_for(result: Evaluation, alternative: Evaluation, transition: Transiti
 
 
 def _mind_pending_pods(result: Evaluation, own: OwnPods, certain: Transition) -> None:
-    """A Pod keeps the rules that it was made with. Where its controller waits for it, a new one's seat is no help."""
+    """Lowers the result for Pending pods that the controller waits for: they keep the rules they were made with."""
     blocking = own.blocking_ordinals(certain)
     waited_for = blocking or (own.pending if certain.revision is not None and result.check.profile else [])
     refused = [pod for pod in waited_for if pod.waiting and pod.waiting.tried]

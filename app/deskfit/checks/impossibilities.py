@@ -1,4 +1,4 @@
-"""Rules that cannot work on any cluster. They need no view, and an error here means that no pod is ever placed."""
+"""Finds rules that cannot work on any cluster. An error here needs no view, and means that no pod is ever placed."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ def _required_node_rules(check: CheckContext) -> Iterator[Finding]:
 
 
 def _against_added_rules(check: CheckContext, why: str) -> Finding:
-    """Most often it is a node selector that was left in when the workload got its profile."""
+    """Reports node rules that contradict the profile or RuntimeClass, most often a leftover node selector."""
     written, terms = check.resolved.written, check.resolved.pod.node_terms or ()
     source = f"profile {check.profile.name}" if check.profile else "its runtime class"
     for rule in written.node_selector if terms else ():

@@ -103,7 +103,7 @@ def _findings(context: Context, result: Evaluation) -> Iterator[Finding]:
 
 
 def _later(context: Context, result: Evaluation, old: Workload | None) -> Iterator[Finding]:
-    """What this change leaves for later: a workload that sleeps, and a template that no pod gets yet."""
+    """Yields findings on trouble to come: a workload at 0 replicas that cannot wake, or a template no pod has yet."""
     workload, fit = result.check.resolved.workload, result.check.fit
     if result.verdict is not Verdict.FITS or fit is None or workload.runs_in_waves or workload.adapter.per_node:
         return
@@ -187,7 +187,7 @@ def _no_worse(context: Context, result: Evaluation, old: Workload) -> bool:
 
 
 def excused(findings: Iterable[Finding], why: str) -> list[Finding]:
-    """Errors become warnings that say why."""
+    """Turns errors into warnings, and adds `why` to their details."""
     return [
         replace(finding, severity=Severity.WARNING, details=(*finding.details, why))
         if finding.severity is Severity.ERROR

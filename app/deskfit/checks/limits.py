@@ -84,7 +84,7 @@ def unchecked(check: CheckContext, fit: ReplicaFit) -> Iterator[Finding]:
 
 
 def missing_class(check: CheckContext, fleet: Fleet) -> Iterator[Finding]:
-    """It may be created a moment later, so this is no proof."""
+    """Warns of a RuntimeClass or PriorityClass that does not exist. It is no error, as the class may come next."""
     for field, kind, known in (
         ("runtimeClassName", "RuntimeClass", fleet.runtime_classes),
         ("priorityClassName", "PriorityClass", fleet.priority_classes),
@@ -96,7 +96,7 @@ def missing_class(check: CheckContext, fleet: Fleet) -> Iterator[Finding]:
 
 
 def several_shares(check: CheckContext) -> Iterator[Finding]:
-    """The scheduler counts shares as it does cards, so this does not change where the pod goes."""
+    """Warns of a container that asks for several shares of a GPU. They count as cards do, so placement stands."""
     several = [
         name for name in ("nvidia.com/gpu", "nvidia.com/gpu.shared") if check.resolved.pod.requests.get(name, 0) > 1
     ]
@@ -123,7 +123,7 @@ class Doubt(NamedTuple):
 
 
 def launcher_doubt(check: CheckContext, fit: ReplicaFit, verdict: Verdict) -> Doubt | None:
-    """None if the verdict stands."""
+    """Revises a VM's verdict for what KubeVirt may add to its launcher pod. Returns None if the verdict stands."""
     workload = check.resolved.workload
     if verdict is Verdict.IMPOSSIBLE:
         return _helped_by_runtime_class(check, fit)
@@ -156,7 +156,7 @@ def launcher_doubt(check: CheckContext, fit: ReplicaFit, verdict: Verdict) -> Do
 
 
 def _helped_by_runtime_class(check: CheckContext, fit: ReplicaFit) -> Doubt | None:
-    """A setting of KubeVirt gives every launcher a RuntimeClass, and that may bring tolerations."""
+    """Makes the verdict unknown if a RuntimeClass's tolerations would help: KubeVirt can give every launcher one."""
     written = [one for runtime in fit.scenario.fleet.runtime_classes.values() for one in runtime.tolerations]
     added = get_tolerations({"tolerations": written}, ())
     if not added:

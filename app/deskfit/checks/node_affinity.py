@@ -1,4 +1,4 @@
-"""Node rules and tolerations that schedule, and still do not do what was meant."""
+"""Finds node rules and tolerations that let a pod be scheduled, but do not do what was meant."""
 
 from collections.abc import Iterator
 

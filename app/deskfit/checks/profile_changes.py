@@ -24,7 +24,7 @@ _OVERRIDE = f"annotate the profile with {OVERRIDE_ANNOTATION}=REASON to go ahead
 
 
 def judge_definition(context: Context, new: Json | None, old: Json | None, users: Sequence[Json]) -> list[Finding]:
-    """`new` is None for a deletion. `users` are the workloads that name the profile."""
+    """Judges a change to a profile or pool. `new` is None for a deletion; `users` are the profile's workloads."""
     if new is None:
         if old is None or old.get("kind") != "DesktopProfile":
             return []
@@ -44,7 +44,7 @@ def judge_definition(context: Context, new: Json | None, old: Json | None, users
 
 
 def judge_profile_edit(context: Context, new: Json, old: Json, users: Iterable[Json]) -> list[Finding]:
-    """What an edit does to the desktops that run. `users` are the cluster's workloads, of this profile or of any."""
+    """Judges what an edit does to the desktops that run. `users` may include workloads of other profiles."""
     try:
         before, after = parse_profile(old), parse_profile(new)
     except InvalidObject:
@@ -59,7 +59,7 @@ def judge_profile_edit(context: Context, new: Json, old: Json, users: Iterable[J
 
 
 def _settled(context: Context, definition: Json, findings: Iterable[Finding]) -> list[Finding]:
-    """With the severities of the settings, and the override."""
+    """Applies the settings' severities, and turns errors into warnings if the override annotation is set."""
     adjusted = context.settings.adjust(findings)
     if descend(definition, "metadata", "annotations").get(OVERRIDE_ANNOTATION):
         return excused([replace(finding, hints=()) for finding in adjusted], f"allowed by {OVERRIDE_ANNOTATION}")
@@ -67,7 +67,7 @@ def _settled(context: Context, definition: Json, findings: Iterable[Finding]) ->
 
 
 def _may_use(fleet: Fleet, profile: DesktopProfile | None, namespace: str) -> bool:
-    """Anyone can put the label on an object. Where the profile is refused, no change of it takes anything away."""
+    """Whether the namespace may use the profile. Anyone can set the label, but a refused user has nothing to lose."""
     allowed = profile.spec.namespace_selector if profile else None
     if not allowed:
         return True
@@ -139,7 +139,7 @@ def _replicas_lost(then: Context, now: Context, workload: Workload) -> int:
 
 
 def _loses_seats(then: Context, now: Context, profile: DesktopProfile) -> Iterator[Finding]:
-    """Hundreds of one-replica desktops can each remain possible, and still not all have a seat."""
+    """Warns if an edit leaves fewer seats than running desktops, even though each alone may remain possible."""
     running = sum(bool(pod.node) for pod in _desktops(now.fleet, profile.name, profile))
     now.budget.begin()
     if not running or not now.budget.spend(_STEPS_TO_COUNT_SEATS):
@@ -154,5 +154,5 @@ def _loses_seats(then: Context, now: Context, profile: DesktopProfile) -> Iterat
 
 
 def _seats(context: Context, name: str) -> int:
-    """Before HA, which binds each namespace by itself. Nodes that are cordoned for now count."""
+    """Counts a profile's seats before HA, which binds each namespace by itself. Cordoned nodes count too."""
     return int(ProfileSeats(context, name).emptied(nodes_recover=True).room.sum())

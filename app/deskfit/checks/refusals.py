@@ -30,7 +30,7 @@ Reasons = Iterator[tuple[Path, str]]
 
 
 def refusals(check: CheckContext, fit: ReplicaFit | None) -> Iterator[Finding]:
-    """Without a view of the cluster, only the pod's own validity is checked."""
+    """Yields an error if the API server would refuse every pod. With no view, only the pod's validity is checked."""
     found = _invalid_resources(check) if fit is None else _all_reasons(check, fit)
     if reasons := list(islice(found, _MOST_REASONS)):
         message, details = "the API server would refuse every pod", tuple(reason for _, reason in reasons)
@@ -109,7 +109,7 @@ def _pod_level_faults(spec: Json, at: Path) -> Iterator[str]:
 
 
 def rival_defaults(check: CheckContext, fleet: Fleet) -> str | None:
-    """Two LimitRanges that would fill in the same amount differently. The API server may apply either first."""
+    """Names two LimitRanges that default the same amount differently. The API server may apply either first."""
     ranges = fleet.limit_ranges.get(check.resolved.pod.namespace, {})
     if len(ranges) < 2:
         return None
@@ -143,7 +143,7 @@ def _outside_limit_ranges(check: CheckContext, fleet: Fleet) -> Reasons:
 
 
 def _refused_claims(check: CheckContext, fit: ReplicaFit) -> Reasons:
-    """Ordinals that have their claims are not affected, so templates count here only if none has."""
+    """Yields why LimitRanges refuse the pod's claims. Claim templates count only if no ordinal has its claims yet."""
     fleet, pod = fit.scenario.fleet, fit.pod
     existing = fleet.claims.get(pod.namespace, {})
     mounted = {name: existing[name] for name in pod.claims if name in existing} | ephemeral_claims(pod.spec, check.at())
@@ -156,7 +156,7 @@ def _refused_claims(check: CheckContext, fit: ReplicaFit) -> Reasons:
 
 
 def _breaches(item: LimitRangeItem, requests: Amounts, limits: Amounts) -> Iterator[str]:
-    """A minimum needs a request, a maximum a limit, and a ratio both."""
+    """Yields each breach of a LimitRange item. A minimum needs a request, a maximum a limit, and a ratio both."""
     for name, least in item.least.items():
         if name not in requests:
             yield f"has no request to meet the minimum {_shown(name, least)}"
@@ -192,7 +192,7 @@ def _against_runtime_class(check: CheckContext, fleet: Fleet) -> Reasons:
 
 
 def _against_priority_class(check: CheckContext, fleet: Fleet) -> Reasons:
-    """The Priority plugin fills these two fields in, and refuses any other value."""
+    """Yields a priority or preemptionPolicy that differs from the PriorityClass's, which admission refuses."""
     spec = check.resolved.spec
     name = spec.get("priorityClassName")
     if found := fleet.priority_classes.get(name or ""):

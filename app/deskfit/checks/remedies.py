@@ -54,7 +54,7 @@ def remedies(check: CheckContext, fit: ReplicaFit, rule: RuleId, ever: int) -> I
 
 
 def _follow_profile(check: CheckContext) -> Iterator[Fix]:
-    """A DaemonSet's controller picks nodes by the template alone, so the injected rules have to stand there."""
+    """Offers to copy the injected rules into a DaemonSet's template, by which alone its controller picks nodes."""
     terms = value_at(check.resolved.spec, ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"))
     if not terms:
         return

@@ -22,7 +22,7 @@ _UNJUDGED = Finding(RuleId.NOT_MODELLED, Severity.NOTE, (), "placement was not j
 
 
 def judge_scale(context: Context, target: Json, namespace: str, before: int, after: int) -> Judgement:
-    """The findings hold nothing of the target but numbers, since whoever may scale it need not be able to read it."""
+    """Judges a Scale request. Findings give only numbers, as the requester may not be able to read the target."""
     old, new = ({**target, "spec": {**descend(target, "spec"), "replicas": size}} for size in (before, after))
     try:
         judgement = judge(context, new, namespace, old)
@@ -52,7 +52,7 @@ def _in_numbers(judgement: Judgement) -> Iterator[Finding]:
 
 
 def _why_unjudged(findings: Iterable[Finding]) -> Finding:
-    """That there is no view is not a fact about the target."""
+    """Returns the no-view finding, which reveals nothing of the target, or else a note that gives no reason."""
     return next((replace(one, path=()) for one in findings if one.rule == RuleId.NO_CLUSTER_VIEW), _UNJUDGED)
 
 
@@ -90,7 +90,7 @@ def judge_autoscaler(
     old: Json | None = None,
     numbers_only: bool = False,
 ) -> Judgement:
-    """`replicas`, `placed` and the verdict are those of the autoscaler's minimum.
+    """Judges a HorizontalPodAutoscaler. `replicas`, `placed` and the verdict are those of its minimum.
 
     With `numbers_only`, the findings say nothing else about the target.
     """
@@ -173,7 +173,7 @@ def _lowered(hpa: Json, scaler: Autoscaler, scaled: _Target, fitting: int) -> It
 
 
 def _rollouts(scaler: Autoscaler, scaled: _Target) -> Iterator[Finding]:
-    """Surge and unavailable follow the current size, so a rollout can stall at 3 replicas and finish at 4."""
+    """Warns of the sizes at which a rollout stalls. Surge and unavailable follow the size: 3 may stall and 4 not."""
     if scaled.workload.strategy is None:
         return
     sizes = range(max(1, scaler.least), scaled.at(scaler.most).placed.at_most + 1)

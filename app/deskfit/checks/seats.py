@@ -52,7 +52,7 @@ class Seats:
         return ChoiceResults(each, quotas, UNLIMITED).numbers
 
     def count(self, allowed: Callable[[quota.Allowance], int] | None, choices: int | None = None) -> int:
-        """Counts the seats of the first choices that are certain in any order. `allowed` is what a quota has left."""
+        """Counts the seats certain in any order, over the first `choices`. `allowed` is what a quota has left."""
         quotas: Charges = (
             {one.entry: allowed(one) for kind in self._kinds for one in kind.allowances} if allowed else {}
         )

@@ -104,7 +104,7 @@ def _not_yet(check: CheckContext, fit: ReplicaFit, ever: int) -> Cause:
 
 
 def _unavailable(check: CheckContext, fit: ReplicaFit) -> Cause | None:
-    """Nodes that are out for now get the blame if they would do. Vanished ones do not, if the rest are merely full."""
+    """Blames unavailable nodes if their return would be enough, but not vanished ones if the rest are merely full."""
     vanished, rest = fit.scenario.fleet.nodes.vanished, fit.rest
     recovered = replace(rest.scenario, nodes_recover=True)
     if rest.most_in(recovered) < rest.wanted:
@@ -224,7 +224,7 @@ def seat_may_be_taken() -> Finding:
 
 
 def never_replaced(check: CheckContext, pending: list[PodInfo], rollout: Rollout | None) -> Finding:
-    """`rollout` is given if the pods hold up an update."""
+    """Warns of Pending pods that their controller does not replace. `rollout` is given if they hold up an update."""
     workload, names = check.resolved.workload, sorted(pod.name for pod in pending)
     hints = (
         f"with this template in place, run: kubectl delete pod --namespace {workload.namespace} {' '.join(names[:10])}",
