@@ -55,7 +55,7 @@ def _pool(fleet: Fleet, name: str) -> Pool:
 
 
 def _models(fleet: Fleet, source: str) -> tuple[str, list[tuple[Node, Node | None]]]:
-    """A stem for the names, and nodes to take in turn, each with the present node whose DaemonSet pods it gets."""
+    """Returns a name stem and the nodes to copy in turn, each with the present node whose DaemonSet pods it gets."""
     nodes = fleet.nodes
     if source.startswith(NODE_PREFIX):
         [node] = nodes.each(named_node(nodes, source, "add"))
@@ -75,7 +75,7 @@ def _models(fleet: Fleet, source: str) -> tuple[str, list[tuple[Node, Node | Non
 
 
 def _in_zone(node: Node, zone: str) -> Node:
-    """Storage drivers and older kubelets publish the zone under keys of their own."""
+    """Moves a node to a zone, also under the zone labels that storage drivers and older kubelets publish."""
     if not zone:
         return node
     aliases = [key for key, value in node.labels.items() if key.endswith("/zone") and value == node.labels.get(ZONE)]
@@ -107,7 +107,7 @@ def _published(fleet: Fleet, member: Node, name: str, published: _Slices) -> Ite
 
 
 def _names_a_node(fleet: Fleet, key: str) -> bool:
-    """Such as the label by which a local storage driver ties a volume to its node."""
+    """Whether a label identifies one node, like that by which a local storage driver ties a volume to it."""
     return key.endswith(("/hostname", "/node", "/nodename")) or (
         fleet.nodes.is_per_node(key) and len(fleet.nodes.labels.get(key, ())) > 1
     )

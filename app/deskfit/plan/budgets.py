@@ -1,4 +1,4 @@
-"""What disruption budgets do to a drain."""
+"""What PodDisruptionBudgets do to a drain."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -32,7 +32,7 @@ class Coverage(NamedTuple):
 
 
 def coverages(fleet: Fleet, namespaces: Iterable[str]) -> Iterator[Coverage]:
-    """Where the controller has not counted, a pod with a node is taken to be ready."""
+    """Yields each budget that selects pods. If it has no status yet, a pod with a node is taken to be ready."""
     for namespace in sorted(namespaces):
         for name, budget in sorted(fleet.store(kinds.DISRUPTION_BUDGET, namespace).items()):
             selected = fleet.pods.each(fleet.pods.selected(budget.selector, [namespace]).tolist())
@@ -52,7 +52,7 @@ class BlockingBudget(NamedTuple):
 
 
 def budgets_blocking_drains(fleet: Fleet, namespace: str | None = None) -> list[BlockingBudget]:
-    """Those that allow no eviction even when every pod is ready. A drain leaves DaemonSet and static pods alone."""
+    """Finds budgets that allow no eviction even with every pod ready. A drain skips DaemonSet and static pods."""
     covered = list(coverages(fleet, [namespace] if namespace else fleet.by_namespace(kinds.DISRUPTION_BUDGET)))
     covering = _budgets_by_pod(covered)
     found = []
@@ -87,7 +87,7 @@ def _budgets_by_pod(covered: list[Coverage]) -> dict[PodKey, list[Coverage]]:
 
 
 class Evictions:
-    """A budget lets its allowance go at once. Each further pod has to wait until a replacement is ready."""
+    """The evictions that budgets block or delay. Past a budget's allowance, each waits for a ready replacement."""
 
     def __init__(self, fleet: Fleet, drained: Collection[PodInfo]) -> None:
         covering = _budgets_by_pod(list(coverages(fleet, {pod.namespace for pod in drained})))
@@ -105,7 +105,7 @@ class Evictions:
                 self._budget_of[key] = budgets[0]
 
     def held_up(self, stuck: Collection[PodKey]) -> dict[PodKey, str]:
-        """The drained pods whose turn never comes, if these others are gone first and not replaced."""
+        """Returns the drained pods whose turn never comes if the `stuck` pods go first and are not replaced."""
         absent = Counter((one.namespace, one.name) for key in stuck for one in self._covering.get(key, ()))
         return {
             key: f"{one.title} stops the drain while {counted(one.status.allowed, 'replacement')} cannot start"

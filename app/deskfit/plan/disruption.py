@@ -1,4 +1,4 @@
-"""One state of affairs: some nodes are lost or drained, and their pods compete with the wanted ones for room."""
+"""Works out what happens when nodes are lost or drained, and their pods compete with the wanted ones for room."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -27,28 +27,29 @@ _MOST_SHOWN_PENDING = 10_000
 
 
 class Replacements:
-    """What takes each pod's place. That does not depend on which nodes go, so it is worked out once."""
+    """A cache of the pod that would replace each pod, which does not depend on which nodes go."""
 
     def __init__(self, context: Context, lookup: Lookup) -> None:
         self.context, self._lookup = context, lookup
         self._known: dict[Hashable, Replacement] = {}
 
     def of(self, pod: PodInfo) -> Replacement:
-        """Replicas that are alike get the same object."""
+        """Returns a pod's replacement. Replicas that are alike get the same object."""
         if (key := (pod.owner, pod.signature, bool(pod.node))) not in self._known:
             self._known[key] = replacement_for(self.context.with_new_budget(), pod, self._lookup)
         return self._known[key]
 
 
 def movable_pods(fleet: Fleet, nodes: Bits) -> list[PodInfo]:
-    """DaemonSet and static pods belong to their node."""
+    """Returns the pods on these nodes, except terminating ones and the DaemonSet and static pods, which never move."""
     pods = fleet.pods.each(slot for node in fleet.nodes.each(nodes) for slot in fleet.pods.on_node(node.name))
     return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=key_of)
 
 
 class Disruption:
-    """The `wanted` take the place of the `replaced`, and `also` are displaced from nodes that stay.
+    """One loss or drain of nodes, and where the displaced, Pending and wanted pods can then go.
 
+    The `wanted` take the place of the `replaced`, and `also` are displaced from nodes that stay.
     With `desktops_only`, no other displaced pod competes: then only the upper bounds hold.
     """
 
@@ -131,7 +132,7 @@ class Disruption:
 
     @property
     def needed(self) -> list[PodSet]:
-        """Those that the verdict is about."""
+        """The pod sets that the verdict is about: the wanted and the displaced, but not the Pending."""
         return [*self.wanted, *dict.fromkeys(self.pod_set_of[key_of(pod)] for pod in self.leaving)]
 
     @cached_property
@@ -177,7 +178,7 @@ class Disruption:
 
     @cached_property
     def moved(self) -> dict[PodKey, PodInfo]:
-        """The displaced and Pending pods that the trial placed, as they are on their new nodes."""
+        """The displaced and Pending pods that the simulation placed, as they are on their new nodes."""
         landings = {pod_set: iter(self.solution.landings[pod_set]) for pod_set in self.pod_set_of.values()}
         found = {}
         for pod in (*self.leaving, *self.pending):

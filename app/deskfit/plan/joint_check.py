@@ -26,7 +26,7 @@ from deskfit.solver.joint_problem import PodGroup
 from deskfit.solver.simulation import can_be_starved
 from deskfit.workloads.replica_fit import ReplicaFit
 
-# Each costs a trial.
+# Each suspect costs a simulation.
 _MOST_SUSPECTS = 12
 _PLACEABLE = (Verdict.FITS, Verdict.MAY_FIT)
 _HINT = "deskfit plan on the same manifests gives the figures for each"
@@ -43,7 +43,7 @@ class _Member(NamedTuple):
 
 
 class JointCheck:
-    """Judgements are keyed by the index of their manifest."""
+    """Revises the judgements of workloads that are applied together. Each is keyed by its manifest's index."""
 
     def __init__(self, context: Context, judged: dict[int, tuple[Workload, Judgement]]) -> None:
         self._context = context
@@ -74,7 +74,7 @@ class JointCheck:
         return state
 
     def _count_on_shared_spreads(self) -> None:
-        """The replicas of one workload can raise the minimum of another's spread, as when it alone can use a zone."""
+        """Judges a workload again if others can raise its spread's minimum, as when only they can use a zone."""
         for index, member in self._members.items():
             if member.judgement.verdict in (Verdict.WAITS, Verdict.IMPOSSIBLE) and (helpers := self._helpers(member)):
                 self._members[index] = member._replace(judgement=self._helped(member, helpers))
@@ -153,7 +153,7 @@ class _Rivalry:
             yield self._warning(RuleId.ORDER_DEPENDENT, message, rivals)
 
     def _starved(self, suspects: list[PodGroup]) -> list[PodGroup]:
-        """Where only cards decide, the bound is reached. Elsewhere a bad order has to be found."""
+        """Returns the groups that some order leaves short. Unless GPUs alone decide, such an order must be found."""
         problem = self._solution.builder.problem
         plain = not any(one.has_rules for one in problem.groups)
         by_cards = [one for one in suspects if plain and all(option.pod_class.device for option in one.options)]
@@ -169,7 +169,7 @@ class _Rivalry:
         return list(groups.values())
 
     def _warning(self, rule: RuleId, message: str, concerned: list[PodSet]) -> tuple[int, Finding]:
-        """It stands at the last of the workloads, which is the one to wait if they are applied in their order."""
+        """Builds a warning for the last of the workloads, which is the one to wait if they are applied in order."""
         indexes = sorted({self._index_of[one] for one in concerned})
         titles = listed((self._members[index].replicas.title for index in indexes), 5)
         competitions = self._reasons.competition(concerned, self._context.hardware)
@@ -180,7 +180,7 @@ class _Rivalry:
 
 
 def judge_together(context: Context, manifests: Sequence[Json], outcomes: list[Judged]) -> dict[int, Judgement]:
-    """The judgements again, now that each workload has the others beside it."""
+    """Revises the judgements now that each workload has the others beside it. They are keyed by manifest index."""
     # The same workload given twice, as by two overlays, is not its own rival.
     distinct = {
         (outcome.kind, outcome.namespace, outcome.name): (index, outcome)

@@ -25,7 +25,7 @@ def spread_link(pod: PodShape, constraint: SpreadConstraint) -> Link:
 
 
 class LinkIndex:
-    """A profile's choices differ in nothing that is read here, so the first stands for all."""
+    """Indexes which pod sets each rule selects. A profile's choices do not differ in this, so the first is used."""
 
     def __init__(self, fleet: Fleet, pod_sets: Sequence[PodSet]) -> None:
         self._fleet = fleet
@@ -87,7 +87,7 @@ class LinkIndex:
         return any(port[:2] == other[:2] and port.clashes(other) for other in self._pods[pod_set].ports)
 
     def _candidates(self, selector: Selector | None) -> Iterable[tuple[PodSet, PodShape]]:
-        """Those that meet the selector's rarest `In`."""
+        """Returns the pod sets that a selector may match: those that meet its rarest `In` requirement."""
         if selector is None:
             return ()
         meeting = [

@@ -1,4 +1,4 @@
-"""Reads the names and selectors of a question. Whatever names nothing is an error that offers the nearest names."""
+"""Resolves a question's node names and selectors. One that matches nothing is an error that offers near names."""
 
 import re
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ _MOST_COMPARED = 500
 
 
 class BadQuestion(ValueError):
-    """`option` is want, lose, drain, add or waves."""
+    """An invalid option in a plan's question. `option` is want, lose, drain, add or waves."""
 
     def __init__(self, option: str, cause: str) -> None:
         super().__init__(f"{option}: {cause}")
@@ -37,7 +37,7 @@ class BadQuestion(ValueError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The nearest names, or if none is near, some of those that there are."""
+    """Suggests the names nearest to `word`, or lists some of the known names if none is near."""
     names = nsmallest(_MOST_COMPARED, known, key=lambda name: (-_shared_start(name, word), name))
     close = get_close_matches(word[:320], names, 3, 0.6)
     return f"did you mean {' or '.join(close)}?" if close else f"there are {listed(names, 10) or 'none'}"
@@ -50,7 +50,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def parse_label_selector(text: str) -> Selector | None:
-    """As `kubectl -l` takes it. None if it is malformed."""
+    """Parses a label selector as `kubectl -l` does. Returns None if it is malformed."""
     requirements, at = [], 0
     while at < len(text):
         if len(text) > _LONGEST or not (found := _REQUIREMENT.match(text, at)):
@@ -76,7 +76,7 @@ def named_node(nodes: NodeIndex, text: str, option: str) -> Bits:
 
 
 def select_nodes(nodes: NodeIndex, text: str, option: str) -> Bits:
-    """`node/NAME`, or a label selector."""
+    """Returns the nodes that `node/NAME` or a label selector matches. Raises BadQuestion if there are none."""
     if text.startswith(NODE_PREFIX):
         return named_node(nodes, text, option)
     selector = parse_label_selector(text)

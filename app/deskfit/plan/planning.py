@@ -32,7 +32,7 @@ Draw = Callable[[Context], Json] | None
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """Nodes are `node/NAME` or label selectors, and what is added is a pool's name or `node/NAME`."""
+    """What to plan. `lose` and `drain` take `node/NAME` or label selectors; `add` takes a pool or `node/NAME`."""
 
     manifests: Sequence[Json] = ()
     want: Mapping[str, int] = field(default_factory=dict)
@@ -105,7 +105,7 @@ def make_plan(
 
 
 def describe_pending(context: Context, lookup: Lookup) -> list[Displaced]:
-    """Each with what keeps it waiting."""
+    """Lists the Pending desktops, each with what keeps it waiting."""
     state = Disruption(Replacements(context, lookup), context.fleet)
     return [state.describe(pod) for pod in state.pending if PROFILE_LABEL in pod.labels]
 
@@ -217,7 +217,7 @@ def _in_waves(
     progress: Callable[[int], object],
     draw: Draw,
 ) -> Plan:
-    """The figures for the wanted and the seats are those during the first wave."""
+    """Plans a drain in waves. The figures for the wanted pods and the seats are those during the first wave."""
     found = schedule(fleet, drained, drain, progress)
     states = [state for _, state in (*found.waves, *found.refused)]
     first = _answer(context, lines, states[0], draw)

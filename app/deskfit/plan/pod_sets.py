@@ -38,7 +38,7 @@ class PodSet:
     variants: tuple[TierPod, ...]  # none if no such pod can be created
     namespace: str
     profile: str | None
-    refusal: str = ""  # why not
+    refusal: str = ""  # why none can be created
     unknown: str = ""  # why it could land anywhere, or nowhere
     doubt: str = ""  # why it is not sure of a node, even where the filters pass
     separate: bool = False  # each pod has claims of its own
@@ -75,7 +75,7 @@ class AppliedWorkload(NamedTuple):
 
 
 def replicas_of(context: Context, workload: Workload, *, wake: bool) -> AppliedWorkload:
-    """Running pods stay where they are, unless the workload shrinks or would not get the same seats."""
+    """Returns the pods that applying a workload adds. Running ones stay, unless it shrinks or needs other seats."""
     workload = as_applied(context.fleet, workload, None)[0]
     if wake and not workload.replicas:
         workload = replace(workload, replicas=1)
@@ -106,7 +106,7 @@ def _stays(context: Context, workload: Workload, running: PodInfo, pod_set: PodS
 
 
 def _by_ordinal(context: Context, workload: Workload, whole: PodSet, staying: set[str]) -> list[PodSet]:
-    """A replica whose claims exist is on its own. Those in between are alike."""
+    """Splits a StatefulSet into pod sets: one for each replica whose claims exist, and one for each run between."""
     templates, existing = volume_claim_templates(workload), context.fleet.claims.get(workload.namespace, {})
     start = ordinal_range(workload).start
     looked_at = min(whole.count, _MOST_ORDINALS)
@@ -134,7 +134,7 @@ class Replacement(NamedTuple):
 
 
 def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replacement:
-    """For a Pending pod, that pod as it was admitted."""
+    """Returns the pod that would replace this one. For a Pending pod, it is that pod as it was admitted."""
     manifest, complete, ordered = recreated(context, pod, lookup)
     try:
         if pod.node:
@@ -164,7 +164,7 @@ def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replaceme
 
 
 def _with_private_claims(context: Context, pod: PodShape) -> PodShape:
-    """A claim that no other pod uses needs an attachment of its own, wherever the pod goes."""
+    """Marks the claims that no other pod uses as planned, as each needs its own attachment wherever the pod goes."""
     claims, pods = context.fleet.claims.get(pod.namespace, {}), context.fleet.pods
     own = {
         name: claims[name] for name in pod.claims if name in claims and len(pods.using_claim(pod.namespace, name)) == 1
@@ -189,7 +189,7 @@ def _pod_set(context: Context, workload: Workload, revision: str | None = None) 
 
 
 def _as_launcher(pod_set: PodSet, machine: Workload) -> PodSet:
-    """Its variants ask for the least that a launcher can. KubeVirt adds an overhead, and wants labels on the node."""
+    """Adds KubeVirt's usual overhead and node labels to a VM's pod set, whose variants ask for the least possible."""
     adapter, manifest = machine.adapter, machine.manifest
     labels = equalities(adapter.awaited_labels(manifest))
     labelled = tuple(replace(pod, node_selector=pod.node_selector + labels) for pod, _ in pod_set.variants)

@@ -1,4 +1,4 @@
-"""Runs the filters for each pod_set, and poses them all as one problem in which alike pods are one group."""
+"""Runs the filters for each pod set, and builds one joint problem in which pods that are alike form one group."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -46,7 +46,7 @@ class ProblemBuilder:
             for claim in one.pod.claims
         )
         self._provisioning: dict[str, list[tuple[PodSet, Provisioning]]] = {}
-        self.eligible: dict[PodSet, Bits] = {}  # whatever runs on those nodes
+        self.eligible: dict[PodSet, Bits] = {}  # the nodes that suit each set, whatever runs on them
         self.has_unknown_volumes = False
         self.doubts: dict[PodSet, str] = {}
         self.unknown = {pod_set: pod_set.unknown for pod_set in pod_sets if pod_set.unknown}
@@ -64,7 +64,7 @@ class ProblemBuilder:
             self.group_of[pod_set] = first
         self._doubt_scarce_storage()
         nodes = scenario.fleet.nodes
-        # The trial scores cpu and memory, whether or not a pod asks for them.
+        # The simulation scores cpu and memory, whether or not a pod asks for them.
         for name in {"cpu", "memory", "pods", *(name for one in pod_sets for name in one.usual)} - self._free.keys():
             self._free[name] = nodes.allocatable.get(name, 0) - scenario.used(name)
         free = {name: np.maximum(column, 0) for name, column in self._free.items()}
@@ -105,7 +105,7 @@ class ProblemBuilder:
         return found + quota.claim_allowances(self._scenario, pod, fresh)
 
     def _group(self, pod_set: PodSet) -> tuple[PodGroup, Hashable]:
-        """The key is the same for pod_sets that can be one group."""
+        """Builds a pod set's group, and a key that is the same for pod sets that can be merged."""
         if not pod_set.variants:
             return PodGroup(pod_set.count, ()), pod_set
         links = self._index.links[pod_set]
@@ -124,7 +124,7 @@ class ProblemBuilder:
             apart += (AntiAffinity(PER_NODE, np.arange(self._scenario.fleet.nodes.size), per_node=True),)
         homes = pod_set.homes if pod_set.may_stay else 0
         group = PodGroup(pod_set.count, tuple(options), apart, links.repels, links.follows, links.selected_by, homes)
-        # Rules that no link stands for bind only the pod_set's own pods.
+        # Rules that no link stands for bind only the set's own pods.
         followed = {link.key for link in links.follows}
         private = any(rule.key not in linked for rule in apart) or pod_set in self.unknown
         private = private or any(rule.key not in followed for option in options for rule in option.together)
@@ -160,7 +160,7 @@ class ProblemBuilder:
         return Option(pod_class, charges, spreads, together, preference=cache(partial(_preference, filtered, reach)))
 
     def _nodes(self, pod_set: PodSet, filtered: FilterResults) -> tuple[Bits, Bits]:
-        """Those that pass whatever other pods of the plan do, but for taking room; and those that could pass."""
+        """Returns the nodes that pass whatever the plan's other pods do (room aside), and those that could pass."""
         links, pod = self._index.links[pod_set], filtered.pod
         counting = {
             id(state) for state in filtered.spread_states if spread_link(pod, state.constraint) in links.spreads
@@ -183,7 +183,7 @@ class ProblemBuilder:
         return reach & ~for_now & filtered.alternatives[0].nodes, reach
 
     def _limit(self, pod_set: PodSet, filtered: FilterResults) -> int:
-        """On the pod_set's pods, wherever they would go."""
+        """Returns how many of the set's pods can run on any nodes at all, and records doubts about them."""
         pod, volumes = filtered.pod, filtered.volumes
         if pod.gated or (volumes.blocked and not pod.node_name):
             return 0
@@ -197,7 +197,7 @@ class ProblemBuilder:
         return min(filtered.limit, 1 if volumes.exclusive else UNLIMITED)
 
     def _doubt_scarce_storage(self) -> None:
-        """Nodes share a storage pool, so it is counted on only if it could hold the new volumes of all pod_sets."""
+        """Records a doubt where a storage pool, which nodes share, cannot hold the new volumes of all pod sets."""
         for storage_class, users in self._provisioning.items():
             pools = storage_pools(self._scenario.fleet).get(storage_class, NO_POOLS)
             needed = sum(pod_set.count * one.size for pod_set, one in dict.fromkeys(users))
@@ -206,7 +206,7 @@ class ProblemBuilder:
                     self.doubts[pod_set] = f"other new volumes can use up StorageClass {storage_class} first"
 
     def _with_lingering(self, link: Link, rule: Spread, *, honours_taints: bool) -> Spread:
-        """A pod counts until its eviction, and may raise the minimum meanwhile."""
+        """Lets pods on drained nodes raise a spread's minimum, as they count until they are evicted."""
         lingering = [one for one in self._index.selected[link] if one.homes]
         if honours_taints or not lingering:
             return rule
@@ -229,7 +229,7 @@ class ProblemBuilder:
                 sure = seats if result.sure_capacity is None else result.sure_capacity
                 _, least, most = result.supply or (None, 0, 0 if plugin is VolumeBinding else UNLIMITED)
                 if result.supply and most:
-                    # What replicas share on a node, the pods of different pod_sets do not.
+                    # What replicas share on a node, the pods of different sets do not.
                     sure = np.minimum(sure, result.supply.free // most)
                 shares[plugin.__name__] = Share(seats, sure, least, most)
                 if result.supply:
@@ -241,7 +241,7 @@ class ProblemBuilder:
         return self._pod_classes.setdefault(key, PodClass(nodes, reach, largest, requests, device, shares))
 
     def _pool_can_grow(self, pod: PodShape) -> bool:
-        """Then the webhook keeps to this choice, and the pod waits for a new node."""
+        """Whether a pool can add a node for the pod. If so, the webhook keeps to this choice and the pod waits."""
         if not self._scenario.fleet.pools:
             return False
         return any(

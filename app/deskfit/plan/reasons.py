@@ -23,7 +23,7 @@ from deskfit.solver.joint_problem import PER_NODE, PodGroup
 class Reasons:
     def __init__(self, solution: Solution) -> None:
         self._solution, self._problem = solution, solution.builder.problem
-        self.names: Mapping[PodSet, str] = {}  # for those without a profile
+        self.names: Mapping[PodSet, str] = {}  # for pod sets without a profile
         self._causes: dict[tuple[PodGroup, str], tuple[str | None, ...]] = {}
         self._contested: dict[PodGroup, dict[str, Bits]] = {}
         self._counted: dict[frozenset[PodGroup], Counter[str]] = {}
@@ -33,7 +33,7 @@ class Reasons:
         return f"{name} (Pending)" if pod_set.admitted else name
 
     def of(self, pod_sets: Sequence[PodSet]) -> str | None:
-        """None if they all get a node in any order."""
+        """Says why these pods are not sure of a node. Returns None if they all get one in any order."""
         solution = self._solution
         if solution.at_least(pod_sets) == sum(one.count for one in pod_sets):
             return None
@@ -54,7 +54,7 @@ class Reasons:
         )
 
     def no_seat(self, pod_set: PodSet) -> str:
-        """For one that no order places."""
+        """Says why a pod set gets no node in any order."""
         return pod_set.refusal or self._quota(self._solution.builder.group_of[pod_set]) or self._no_node(pod_set)
 
     def _quota(self, group: PodGroup) -> str | None:
@@ -94,7 +94,7 @@ class Reasons:
         return room if seats < group.count else f"{room}, which other pods can take too"
 
     def contested(self, pod_set: PodSet) -> dict[str, Bits]:
-        """The names of those that can cost it a seat, each with the nodes on which they can."""
+        """Names the rivals that can cost a pod set a seat, each with the nodes on which they can."""
         group = self._solution.builder.group_of[pod_set]
         if group not in self._contested:
             own = self._names_in(frozenset([group]))
@@ -106,14 +106,14 @@ class Reasons:
         return self._contested[group]
 
     def _names_in(self, groups: frozenset[PodGroup]) -> Counter[str]:
-        """How many of their pod_sets have each name. Counted once, as thousands of groups can have the same rivals."""
+        """Counts these groups' pod sets by name. It is cached, as thousands of groups can have the same rivals."""
         if groups not in self._counted:
             members = self._solution.members
             self._counted[groups] = Counter(self.name(one) for group in groups for one in members[group])
         return self._counted[groups]
 
     def _volumes(self, pod_set: PodSet) -> tuple[str | None, list[str]]:
-        """What its volumes require of a node, and their claims."""
+        """Says what a pod set's volumes require of a node, and names the claims that require it."""
         if not pod_set.variants or not pod_set.variants[0].pod.claims:
             return None, []
         volumes = volume_constraints(self._solution.scenario.fleet, pod_set.variants[0].pod)
@@ -157,7 +157,7 @@ class Reasons:
         return (models.pop() if len(models) == 1 else None) or "suitable"
 
     def competition(self, pod_sets: Sequence[PodSet], hardware: Hardware) -> list[Competition]:
-        """Groups the names that are linked by contested room, starting from these pod_sets."""
+        """Groups the names that are linked by contested room, starting from these pod sets."""
         groups: list[tuple[set[str], Bits]] = []
         for pod_set in pod_sets:
             rivals = {name: bits for name, bits in self.contested(pod_set).items() if name != self.name(pod_set)}

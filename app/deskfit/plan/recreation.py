@@ -12,7 +12,7 @@ from deskfit.model.pod_info import PodInfo
 from deskfit.model.resources import format_units
 from deskfit.model.workloads import Workload, is_workload, parse_workload
 
-# A workload or a Pod, by kind, namespace and name. For a Pod, one with the same signature will do.
+# Finds a workload or a Pod by kind, namespace and name. For a Pod, one with the same signature will do.
 Lookup = Callable[[str, str, str], Json | None]
 
 
@@ -27,7 +27,7 @@ class Recreated(NamedTuple):
 
 
 def recreated(context: Context, pod: PodInfo, lookup: Lookup) -> Recreated:
-    """From its workload's template or, as a spawner would start a bare Pod again, from the Pod before injection."""
+    """Rebuilds a pod from its workload's template or else, as a spawner would, from the Pod before injection."""
     # A Pending pod is not made anew: it waits with what it was given.
     owner = lookup(pod.owner.kind, pod.namespace, pod.owner.name) if pod.node and pod.owner.kind != "Pod" else None
     try:
@@ -71,7 +71,7 @@ def _as_pod(pod: PodInfo, metadata: Json, spec: Json) -> Json:
 
 
 def _with_own_claims(pod: PodInfo, spec: Json) -> Json:
-    """Each replica of a StatefulSet has claims that its template and its siblings do not name."""
+    """Puts the pod's own claims into a spec: a StatefulSet's template and other replicas do not name them."""
     others = [one for one in get_list(spec, "volumes", ()) if one and not one.get("persistentVolumeClaim")]
     ephemeral = {f"{pod.name}-{one.get('name')}" for one in others if one.get("ephemeral")}
     claims = [

@@ -54,7 +54,7 @@ class Wanted:
 
 @dataclass(frozen=True, slots=True)
 class Displaced:
-    """A pod that needs a node. One that is Pending already has no `node`."""
+    """A pod that needs a node. `node` is the one that it leaves, or None if it is already Pending."""
 
     namespace: str
     name: str

@@ -1,4 +1,4 @@
-"""The bounds and the estimate for each pod_set, from those of the groups that they were merged into."""
+"""The bounds and the estimate for each pod set, from those of the group that it was merged into."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class Shortfall(NamedTuple):
 
 
 class Solution:
-    """Each figure is worked out when it is first asked for."""
+    """The bounds and the estimate for pod sets that compete. Each figure is worked out when first asked for."""
 
     def __init__(self, scenario: Scenario, hardware: Hardware, pod_sets: Sequence[PodSet]) -> None:
         self.scenario, self.hardware, self.pod_sets = scenario, hardware, pod_sets
@@ -56,7 +56,7 @@ class Solution:
         return self._least[group]
 
     def is_short(self, group: PodGroup) -> bool:
-        """Whether the bound below leaves some of its pods out."""
+        """Whether the lower bound leaves some of the group's pods without a node."""
         return self._sure(group) < group.count
 
     @cached_property
@@ -78,7 +78,7 @@ class Solution:
 
     @cached_property
     def _lowest_priorities(self) -> Column:
-        """Of the pods on each node."""
+        """The lowest priority among the pods on each node."""
         nodes, pods = self.scenario.fleet.nodes, self.scenario.fleet.pods
         lowest, bound = np.full(nodes.size, np.iinfo(np.int64).max), pods.node_of >= 0
         np.minimum.at(lowest, pods.node_of[bound], pods.priority[bound])
@@ -86,7 +86,7 @@ class Solution:
 
     @cached_property
     def _best_case(self) -> ProblemBuilder:
-        """An eviction can free more than the pod that causes it needs, so every pod may gain by it."""
+        """The problem with all preemption victims gone. An eviction can free spare room, so any pod may gain."""
         if (below := self.evicts_below) is None:
             return self.builder
         # Victims give their quota back.
@@ -97,7 +97,7 @@ class Solution:
         return builder
 
     def doubt(self, pod_set: PodSet) -> str:
-        """Why no bound below is known for it."""
+        """Says why no lower bound is known for a pod set. It is empty if one is."""
         if why := self.builder.unknown.get(pod_set) or pod_set.doubt or self.builder.doubts.get(pod_set):
             return why
         if self.evicts_below is not None and pod_set.variants:
@@ -110,7 +110,7 @@ class Solution:
         return pod_set in self.builder.unknown or bool(pod_set.doubt)
 
     def at_least(self, pod_sets: Sequence[PodSet], *, ordered: bool = False) -> int:
-        """Of these together. If they are `ordered`, one that waits holds back the rest."""
+        """Counts the pods of these sets that are sure of a node. If `ordered`, one that waits holds back the rest."""
         left: Counter[PodGroup] = Counter()
         for pod_set in pod_sets:
             left[self.builder.group_of[pod_set]] += 0 if self.doubt(pod_set) else pod_set.count
@@ -165,7 +165,7 @@ class Solution:
 
     @cached_property
     def landings(self) -> dict[PodSet, list[Landing]]:
-        """Where one trial put the pods. Arrivals that are one group take turns."""
+        """Where one simulation put each set's pods. Pod sets that were merged into one group take turns."""
         waiting = {self.builder.group_of[pod_set] for pod_set in self.pod_sets if pod_set.admitted}
         landings: dict[PodSet, list[Landing]] = {pod_set: [] for pod_set in self.pod_sets}
         for group, found in likely_landings(self.builder.problem, waiting).items():

@@ -26,7 +26,7 @@ class Schedule:
 
 
 def schedule(fleet: Fleet, drained: Bits, drain: Drain, progress: Callable[[int], object]) -> Schedule:
-    """Every wave fits the cluster as it is now, and as the waves before it are likely to leave it."""
+    """Splits a drain into waves. Each fits the cluster as it is now, and as earlier waves are likely to leave it."""
     planner = _Planner(fleet, drain)
     left = planner.drainable(sorted(fleet.nodes.each(drained), key=lambda node: node.name))
     while left:
@@ -46,7 +46,7 @@ class _Planner:
         return union(self._now.nodes.named(node.name) for node in nodes)
 
     def drainable(self, nodes: list[Node]) -> list[Node]:
-        """Nodes that can be drained together can be drained alone, so halving finds the others quickly."""
+        """Returns the nodes that can each be drained, by halving: those that can go together can also go alone."""
         alone = self._drain(self._now, self._bits(nodes))
         if alone.all_placed:
             return nodes
@@ -72,7 +72,7 @@ class _Planner:
         return batch
 
     def _groups(self, nodes: list[Node]) -> Iterator[list[Node]]:
-        """Like hardware in one zone, the emptiest first: its nodes need the same room elsewhere."""
+        """Groups nodes by hardware and zone, the emptiest first. A group's nodes need the same room elsewhere."""
         groups: dict[Hashable, list[Node]] = {}
         for node in nodes:
             models = frozenset(item for item in node.labels.items() if "gpu" in item[0] and item[0] != HOSTNAME)
@@ -86,7 +86,7 @@ class _Planner:
         return all(self._drain(fleet, self._bits(batch)).all_placed for fleet in fleets)
 
     def _is_certain(self, batch: list[Node]) -> bool:
-        """Places the pods of all earlier waves anew. That covers wherever they went, this batch's nodes included."""
+        """Whether the batch fits wherever earlier waves' pods went, even onto its nodes. It places them all anew."""
         bits = self._bits(batch)
         return self._drain(self._now, bits, movable_pods(self._now, self._done)).all_placed
 
@@ -97,7 +97,7 @@ class _Planner:
 
 
 def _longest(most: int, fits: Callable[[int], bool]) -> int:
-    """A size that fits, or 0: the largest, if all smaller ones fit too."""
+    """Bisects for a size up to `most` that fits, or 0. It is the largest, if all smaller ones fit too."""
     if most < 1 or not fits(1):
         return 0
     if most == 1 or fits(most):
