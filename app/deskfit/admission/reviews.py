@@ -27,7 +27,7 @@ class ScaleTarget(NamedTuple):
 
 
 def object_of(request: Json, key: str = "object") -> Json:
-    """With its kind, which a request may give only in its header."""
+    """Returns the request's object with its kind filled in, as a request may give that only in its header."""
     obj = get_map(request, key, ("request",))
     if obj and "kind" not in obj and (kind := descend(request, "kind").get("kind")):
         return {**obj, "kind": kind}
@@ -84,7 +84,7 @@ def _scale_parent(request: Json, scale: Json) -> ScaleTarget | None:
 
 
 def replicas_in_scale(request: Json, key: str) -> int:
-    """A Scale omits its replicas at zero, where a workload that omits them has one."""
+    """Reads a Scale's replicas. An omitted field means 0, whereas in a workload it means 1."""
     return get_int(descend(request, key, "spec"), "replicas", ("spec",), 0)
 
 
@@ -127,7 +127,7 @@ def decide(title: str, findings: Sequence[Finding], mode: str, judgement: Judgem
 
 
 def one_line(text: str, most: int = _LINE_LENGTH) -> str:
-    """Control characters are spelt out: a terminal would obey them, and the API server drops a warning that has one."""
+    """Cuts text and escapes control characters: a terminal obeys them, and the API server drops such a warning."""
     text = text if len(text) <= most else text[: most - 3] + "..."
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -142,7 +142,7 @@ def _lines(title: str, finding: Finding) -> list[str]:
 
 
 def denial(title: str, errors: Iterable[Finding]) -> str:
-    """Starts on a line of its own, after the API server's "denied the request:"."""
+    """Formats errors as a denial. It starts on a new line, after the API server's "denied the request:"."""
     return "".join("\n" + "\n  ".join(map(one_line, _lines(title, finding))) for finding in errors)
 
 

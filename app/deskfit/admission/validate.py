@@ -26,7 +26,7 @@ from deskfit.model.pod_info import controller_of
 from deskfit.model.workloads import holds_pod_template, is_autoscaler, profile_named_by
 
 _WHY_UNJUDGED = (RuleId.NO_CLUSTER_VIEW, RuleId.NOT_MODELLED, RuleId.SKIPPED_KIND)
-# A Pod has had these from the mutating webhook already.
+# The mutating webhook has already reported these for a Pod.
 _SAID_AT_MUTATION = (
     RuleId.HA_WITHOUT_GROUP,
     RuleId.UNKNOWN_GPU_MODEL,
@@ -60,7 +60,7 @@ def validate(
     related: Sequence[Json] = (),
     lookup_failed: bool = False,
 ) -> Decision:
-    """`related` holds a scale's target, or the workloads that use a profile."""
+    """Decides on an admission request. `related` holds a scale's target, or the workloads that use a profile."""
     try:
         return _validate(context, request, related, lookup_failed)
     except InvalidObject as error:
@@ -95,11 +95,11 @@ def _validate(context: Context, request: Json, related: Sequence[Json], lookup_f
 
 
 def _validate_scaling(context: Context, request: Json, target: Json, lookup_failed: bool) -> Decision:
-    """The requester need not be able to read the target, so nothing of it but numbers may reach the answer."""
+    """Decides on a Scale or an autoscaler, in numbers only: the requester may not be able to read the target."""
     obj, old = object_of(request), object_of(request, "oldObject")
     namespace = namespace_of(request, obj)
     profile = profile_named_by(target)
-    # Scale requests and autoscalers carry no labels of their target, so they all arrive.
+    # Scale requests and autoscalers carry no labels of their target, so the webhook is sent them all.
     if profile is None and context.fleet.namespace_labels(namespace).get(VALIDATE_LABEL) != "all":
         return Decision()
     if is_autoscaler(obj):
@@ -137,7 +137,7 @@ def _awaiting_profile(
 
 
 def _is_controlled(obj: Json) -> bool:
-    """A controller's objects are judged at their workload. Denied here, they would fail out of anyone's sight."""
+    """Whether a controller made the object. Its workload is judged instead, as nobody would see a denial here."""
     owner = controller_of(obj)
     return owner is not None and (obj["kind"] in _MADE_BY_CONTROLLERS or owner.kind == "CronJob")
 
@@ -162,7 +162,7 @@ def _decide(context: Context, title: str, judgement: Judgement) -> Decision:
 
 
 def deployer_of(request: Json, obj: Json) -> str | None:
-    """The tool's name; None for a change by hand."""
+    """Names the tool that applies the object, such as Helm or Flux. Returns None for a change by hand."""
     manager = str(descend(request, "options").get("fieldManager") or _only_manager(obj))
     if manager in _EDITORS:
         return None
@@ -180,7 +180,7 @@ def deployer_of(request: Json, obj: Json) -> str | None:
 
 
 def _only_manager(obj: Json) -> object:
-    """A client that names no field manager is recorded under its user agent."""
+    """Returns the object's field manager if it has just one. A client that names none is listed by its user agent."""
     match descend(obj, "metadata").get("managedFields"):
         case [{"manager": manager}]:
             return manager
