@@ -178,3 +178,17 @@ def test_device_claims_compete_for_single_cards(counts, verdict, bounds):
         [dra.desktops(count, name, using=name) for name, count in zip(("any", "l4"), counts, strict=True)]
     )
     assert (plan.verdict, list(placed(plan).values())) == (verdict, bounds)
+
+
+@pytest.mark.parametrize("limited", [False, True], ids=["beside a rival", "under a quota"])
+def test_one_pod_of_a_larger_choice_can_take_the_seats_of_its_fallback(limited):
+    big = profile("big", gpu={"count": 4}, fallback={"gpus": [{"count": 1}]})
+    objects = [machine("l4-a", 4), big, *([machine("l4-b", 4), quota({f"requests.{GPU}": "7"})] if limited else [])]
+    plan = cluster(*objects).plan(want={"big": 5} if limited else {"big": 3, "any": 1}, namespace="default")
+    assert plan.wanted[0].placed.at_least <= (4 if limited else 1)
+
+
+def test_a_spreads_minimum_rises_beside_a_rival():
+    even = profile("even", gpu={}, ha={"level": "zone", "mode": "balanced", "groupBy": "profile"})
+    plan = cluster(*(machine(f"l4-{zone}", 4) for zone in "abc"), even).plan(want={"even": 11, "any": 1})
+    assert placed(plan)["even"] == (11, 11)

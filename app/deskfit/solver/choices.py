@@ -100,7 +100,10 @@ class Choices:
         """
         room, free, quotas = np.zeros_like(self.widest.room), self._free, dict(self._quotas)
         for one in self._deciding:
+            # A pod beyond those that are counted costs the other choices one seat, or more if it is larger.
+            is_larger = any(_exceeds(one.requests, other.requests) for other in self._deciding)
             if admitted(one.charges, quotas) < min(wanted, one.sure.sum()) and self._bears_on_others(one):
+                free = _after(free, one, is_larger * one.problem.room.clip(max=admitted(one.charges, quotas)))
                 quotas |= dict.fromkeys(one.charges, 0)
                 continue
             own = np.minimum(one.sure, fitting(free, one.requests))
@@ -109,7 +112,7 @@ class Choices:
             quotas |= {entry: quotas[entry] - number * each for entry, each in one.charges.items()}
             if number < seats:
                 own = np.diff(np.minimum(own.cumsum(), number), prepend=0)
-            room, free = room + own, _after(free, one, own)
+            room, free = room + own, _after(free, one, own + is_larger * (one.problem.room - one.sure))
         return self._with_strictest_rules(room)
 
     def at_least(self, wanted: int, count: Callable[[Problem], int]) -> int:
@@ -155,6 +158,10 @@ class Choices:
 
 def _after(free: Mapping[str, Column], choice: ChoiceRoom, pods: Column) -> dict[str, Column]:
     return {**free, **{name: free[name] - pods * amount for name, amount in choice.requests.items()}}
+
+
+def _exceeds(these: Mapping[str, int], those: Mapping[str, int]) -> bool:
+    return any(amount > those[name] for name, amount in these.items() if name in those)
 
 
 def _least_of_each(amounts: Sequence[Mapping[_Key, int]]) -> dict[_Key, int]:
