@@ -106,10 +106,10 @@ class VolumeProof:
 
     def __init__(self, problem: JointProblem) -> None:
         self._problem = problem
-        self._totals: Counter[tuple[PodClass, ...]] = Counter()
         self._known: dict[PodClass, tuple[np.ndarray, float]] = {}
-        for group in problem.groups:
-            self._totals[problem.classes(group)] += group.count
+        self._uses: dict[str, np.ndarray] = {}
+        self._kinds = [problem.classes(group) for group in problem.groups]
+        self._counts = np.array([group.count for group in problem.groups], float)
 
     def fits(self, group: PodGroup, choices: int | None = None) -> bool:
         """Tells whether all its pods are sure of a node under one of its first few choices."""
@@ -129,15 +129,21 @@ class VolumeProof:
 
     def _weigh(self, pod_class: PodClass) -> tuple[np.ndarray, float]:
         """Returns the weight that closes each node, and that of all pods. A pod weighs its largest share of a node."""
-        usable = self._problem.sure_room(pod_class) > 0
-        present = [kind for kind in self._totals if any(self._problem.room(one)[usable].any() for one in kind)]
-        weights, to_close = np.zeros(len(present)), np.where(usable, np.inf, 0)
-        for name, (free, need) in self._problem.needs(pod_class).items() if present else ():
+        problem, usable = self._problem, self._problem.sure_room(pod_class) > 0
+        present = {kind: any(problem.room(one)[usable].any() for one in kind) for kind in set(self._kinds)}
+        weights, to_close = np.zeros(len(self._counts)), np.where(usable, np.inf, 0)
+        for name, (free, need) in problem.needs(pod_class).items() if usable.any() else ():
             average = free[usable].mean(dtype=float)
-            uses = [max(max(one.most_use(name), need * (one is pod_class)) for one in kind) for kind in present]
-            weights = np.maximum(weights, np.array(uses, float) / average)
+            # Under a plugin, each pod takes a seat even if it uses up nothing of what others need.
+            weights = np.maximum(weights, self._largest_uses(name).clip(name in pod_class.shares) / average)
             to_close = np.minimum(to_close, (free - need + 1).clip(0) / average)
-        return to_close, float(weights @ np.array([self._totals[kind] for kind in present], float))
+        return to_close, float((weights * self._counts) @ [present[kind] for kind in self._kinds])
+
+    def _largest_uses(self, name: str) -> np.ndarray:
+        if name not in self._uses:
+            uses = ([option.pod_class.most_use(name) for option in group.options] for group in self._problem.groups)
+            self._uses[name] = np.array([max(each, default=0) for each in uses], float)
+        return self._uses[name]
 
 
 def _highest_charges(group: PodGroup) -> dict[Hashable, int]:

@@ -17,9 +17,17 @@ Terms = Mapping[int, float]  # a coefficient for each variable
 
 _FEW_NODES = 16  # up to this many are not merged, which keeps a small programme exact
 _MOST_INTEGERS = 400  # a larger programme lets pods come in fractions
-_MOST_SEARCH_NODES = 300
-_MOST_VARIABLES = 6_000
+_MOST_VARIABLES = 1_500
 _TOLERANCE = 1e-4
+_OPTIONS: dict[str, bool | int | float] = {
+    "output_flag": False,
+    "threads": 1,
+    "mip_max_nodes": 300,
+    "mip_rel_gap": 0.0,
+    # These look for good states, and only the bound is wanted.
+    "mip_heuristic_effort": 0.0,
+    **{f"mip_heuristic_run_{name}": False for name in ("feasibility_jump", "rins", "rens", "root_reduced_cost")},
+}
 
 
 class NodeClasses:
@@ -106,8 +114,7 @@ class Programme:
         import highspy
 
         solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        options = {"output_flag": False, "threads": 1, "mip_max_nodes": _MOST_SEARCH_NODES, "mip_rel_gap": 0.0}
-        for option, value in options.items():
+        for option, value in _OPTIONS.items():
             solver.setOptionValue(option, value)
         size = self.variable(0) + 1  # HiGHS does not look at the rows of a model with no variable
         solver.addVars(size, np.zeros(size), np.array(self._limits, float))
@@ -129,6 +136,6 @@ class Programme:
         solver.run()
         if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
             return np.inf
-        self.values = solver.getSolution().col_value
+        self.values = solver.getSolution().col_value if solver.getSolution().value_valid else self.values
         # The dual bound holds even if the search was cut short.
         return ceil(max(bound, solver.getInfo().mip_dual_bound - _TOLERANCE))
