@@ -36,12 +36,26 @@ RESOURCES = [
             ("Free seats", "integer", ".status.freeSeats"),
             ("Pods", "integer", ".status.pods"),
             ("Pending", "integer", ".status.pendingPods"),
+            ("Queued", "integer", ".status.queuedPods"),
             ("Outdated", "integer", ".status.outdatedPods"),
         ],
         {
             "eligibleNodes": _count("Nodes that meet the profile."),
             "totalSeats": _count("Desktops that those nodes hold when they are empty."),
             "freeSeats": _count("Further desktops that would get a node now."),
+            "tiers": {
+                "type": "array",
+                "description": "The seats that each tier adds to those before it.",
+                "items": {
+                    "type": "object",
+                    "properties": {
+                        "tier": _count("0 for the gpu section; the fallbacks follow."),
+                        "gpu": {"type": "string", "description": "The GPU, in words."},
+                        "totalSeats": _count("Desktops that it holds when the nodes are empty."),
+                        "freeSeats": _count("Further desktops that would get it now."),
+                    },
+                },
+            },
             "zones": {
                 "type": "array",
                 "description": "The seats in each zone.",
@@ -56,6 +70,7 @@ RESOURCES = [
             },
             "pods": _count("Pods that use the profile."),
             "pendingPods": _count("Those of them that have no node."),
+            "queuedPods": _count("Those of them that wait in the queue."),
             "fallbackPods": _count("Those of them that got a fallback."),
             "outdatedPods": _count("Those of them that were made from an earlier version of it."),
         },

@@ -76,6 +76,10 @@ class Process:
         except TimeoutError as error:
             raise TimeoutError(f"{error}:\n{self.output()[-4000:]}") from None
 
+    def wait(self) -> int:
+        """Wait until it ends by itself, and give its exit status."""
+        return self._child.wait(timeout=180)
+
     def terminate(self) -> int:
         """Send SIGTERM, as a kubelet would, and return the exit status."""
         self._child.terminate()

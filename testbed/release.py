@@ -9,7 +9,8 @@ import ssl
 import tempfile
 from base64 import b64decode
 from collections.abc import Mapping
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +22,7 @@ from testbed.control_plane import ControlPlane
 from testbed.processes import Process, free_port
 from testbed.rest import Manifest
 from testbed.server import DESKFIT, is_ready, outside_any_cluster
+from testbed.waiting import wait_for
 
 NAME = "deskfit"
 
@@ -73,6 +75,8 @@ class Release:
         self.port = (values or {}).get("service", {}).get("port") or free_port()
         self._source, self._program = source, program
         self.replicas: list[Replica] = []
+        self.controller: Process | None = None
+        self.metrics_port = free_port()
         self._plane = plane
         self._values = values or {}
         self._cleanup = ExitStack()
@@ -96,6 +100,28 @@ class Release:
         """Start all the Deployment's replicas at the same moment."""
         self._add(self._spec()["replicas"])
 
+    def start_controller(self, program: Path = DESKFIT) -> Process:
+        """Starts `deskfit reseat`. It runs only for the tests that ask."""
+        pod = self._plane.get("Deployment", f"{NAME}-reseat", chart.NAMESPACE)["spec"]["template"]["spec"]
+        local = {"--metrics-host": "127.0.0.1", "--metrics-port": self.metrics_port}
+        self.controller = start_pod(self._plane, pod, local, program)
+        return self.controller
+
+    def wait_until_reseating(self) -> None:
+        def is_active() -> bool:
+            with suppress(httpx.TransportError):
+                metrics = httpx.get(f"http://127.0.0.1:{self.metrics_port}/metrics", trust_env=False).text
+                return "deskfit_reseat_active 1" in metrics
+            return False
+
+        assert self.controller
+        self.controller.wait_until(is_active)
+
+    def stop_controller(self) -> None:
+        if self.controller:
+            self.controller.terminate()
+            self.controller = None
+
     def kill(self) -> None:
         self._balancer.backends.clear()
         while self.replicas:
@@ -114,7 +140,8 @@ class Release:
         return statuses
 
     def uninstall(self) -> None:
-        self._plane.helm("uninstall", NAME, "--namespace", chart.NAMESPACE, "--ignore-not-found")
+        self.stop_controller()
+        self._with_hooks("uninstall", NAME, "--namespace", chart.NAMESPACE, "--ignore-not-found")
         self.kill()
         chart.wait_until_unregistered(self._plane)
 
@@ -132,10 +159,27 @@ class Release:
     def _spec(self) -> Manifest:
         return self._plane.get("Deployment", NAME, chart.NAMESPACE)["spec"]
 
+    def _with_hooks(self, *arguments: str | Path) -> None:
+        """Runs Helm, and meanwhile the Job of a hook as a process."""
+        with ThreadPoolExecutor(1) as pool:
+            helm = pool.submit(self._plane.helm, *arguments)
+            wait_for(lambda: helm.done() or self._run_hook(), "Helm", timeout=300)
+            helm.result()
+
+    def _run_hook(self) -> bool:
+        for pod in self._plane.list("Pod", chart.NAMESPACE, labels=f"job-name={NAME}-ungate"):
+            if pod["status"]["phase"] != "Succeeded" and "deletionTimestamp" not in pod["metadata"]:
+                process = start_pod(self._plane, pod["spec"], {})
+                assert process.wait() == 0, process.output()
+                ended = {"status": {"phase": "Succeeded"}}
+                self._plane.patch("Pod", pod["metadata"]["name"], ended, chart.NAMESPACE, subresource="status")
+                return True
+        return False
+
     def _helm(self, action: str, values: Manifest, *flags: str) -> None:
         path = self._plane.folder / "values.json"
         path.write_text(json.dumps(values))
-        self._plane.helm(action, NAME, self._source, "--namespace", chart.NAMESPACE, "--values", path, *flags)
+        self._with_hooks(action, NAME, self._source, "--namespace", chart.NAMESPACE, "--values", path, *flags)
 
 
 def _mount(plane: ControlPlane, volume: Manifest, folder: Path) -> None:

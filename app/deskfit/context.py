@@ -24,6 +24,7 @@ class Context:
     blind: str | None  # why there is no current view of the cluster
     budget: StepBudget
     notes: bool = True  # false in the webhook, which shows no notes and names no pods
+    time: float | None = None  # in seconds since 1970, if the caller has a clock
 
     def on(self, fleet: Fleet) -> "Context":
         """Returns the same settings and profiles over another fleet."""

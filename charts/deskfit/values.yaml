@@ -24,6 +24,18 @@ webhook:
   # If not empty, that certificate must also have one of these common names.
   clientNames: []
 
+# `deskfit reseat`, which gives a waiting desktop whichever seat comes free. See docs/reseating.md.
+reseat:
+  # It may delete and patch Pods, which an admission policy limits to desktops that have no node.
+  # Without it, profiles with `whenFull: queue` are refused.
+  enabled: true
+  # Also makes Pods anew that have no controller, such as JupyterHub's. For that it may create Pods.
+  barePods: false
+  # It holds the same view of the cluster as a replica of the webhook.
+  resources:
+    requests: {cpu: 50m, memory: 320Mi}
+    limits: {memory: 1Gi}
+
 dra:
   # Lets deskfit create and delete ResourceClaimTemplates in every namespace. Without that right, profiles with
   # `allocation: dra` are refused. See docs/devices.md.

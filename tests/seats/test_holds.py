@@ -10,7 +10,7 @@ from deskfit.admission.assumed_pods import HOLD_ANNOTATION, HOLD_SECONDS, MOST_H
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.solver.budget import FULL_STEPS, QUICK_STEPS, OutOfBudget, StepBudget
 from tests.support.engine import GPU, HOSTNAME, apart, profile, quota, running, thing
-from tests.support.seats import SHARED, FrontDesk, a10, bound, desk, gpu_of, refused_by_scheduler, t4
+from tests.support.seats import SHARED, FrontDesk, a10, desk, gpu_of, refused_by_scheduler, t4
 
 
 @pytest.fixture
@@ -87,14 +87,6 @@ def test_a_namespace_whose_pods_never_come_keeps_nobody_else_from_a_seat(front):
     front.now += HOLD_SECONDS
     front.admit(namespace="noisy")
     assert (front.next_gpu(namespace="noisy"), front.next_gpu(namespace="quiet")) == (SHARED, GPU)
-
-
-def test_the_last_seats_are_left_to_another_replica_that_is_admitting_too():
-    front = FrontDesk(a10("a", 5), t4("t"), desk())
-    assert front.burst(1) == [GPU]
-    front.engine.put(bound(FrontDesk(a10("a"), desk()).admit(name="theirs"), "a"))
-    # Two of the four are held here, and two may be held there. They are taken once nothing else is left.
-    assert front.burst(5) == [GPU, SHARED, GPU, GPU, SHARED]
 
 
 def test_holds_are_bounded_and_freed():

@@ -2,8 +2,9 @@
 
 import pytest
 
+from deskfit.admission.reseating import waiting_desktops
 from deskfit.reports.capacity import NodeSurvey, count_seats
-from deskfit.reports.pending import stranded_desktops
+from deskfit.reports.pending import missed_seats
 from deskfit.reports.status import profile_status
 from tests.support.engine import GPU, engine_of, node, profile, quota, running, thing, workload
 from tests.support.files import run, write
@@ -100,8 +101,13 @@ def test_the_status_has_the_figures_for_a_portal():
         "freeSeats": 3,
         "pods": 4,
         "pendingPods": 1,
+        "queuedPods": 0,
         "fallbackPods": 1,
         "outdatedPods": 1,
+        "tiers": [
+            {"tier": 0, "gpu": "whole cards of A10", "totalSeats": 2, "freeSeats": 0},
+            {"tier": 1, "gpu": "time slices of T4", "totalSeats": 4, "freeSeats": 3},
+        ],
         "zones": [{"name": "a", "totalSeats": 2, "freeSeats": 0}, {"name": "b", "totalSeats": 4, "freeSeats": 3}],
     }
 
@@ -124,7 +130,8 @@ def test_audit_and_explain_name_a_pod_that_would_get_a_seat_anew(pod, more, rule
     (explained,) = as_json(objects, "explain", "pod/late")["workloads"]
     beside = rule == "pending-beside-seat"
     assert ("pending-beside-seat" in rules(explained["findings"])) == beside
-    assert len(stranded_desktops(engine_of(*objects).context())) == beside
+    context = engine_of(*objects).context()
+    assert len(missed_seats(context, waiting_desktops(context.fleet))) == beside
 
 
 def test_audit_says_why_a_desktop_is_pending():

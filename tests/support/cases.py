@@ -4,6 +4,7 @@ A folder holds manifest.yaml, cluster.yaml, perhaps base.yaml, and expect.yaml, 
 From the shell: python -m tests.support.cases [-v] FOLDER...
 """
 
+import json
 import operator
 import sys
 from functools import cached_property
@@ -15,6 +16,7 @@ import yaml
 from tests.support.files import ROOT, objects, run
 
 CASES = ROOT / "tests/data/cases"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _DESCRIPTION = "truth"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -52,9 +54,12 @@ class Case:
         assert pods, f"render printed no Pod: {rendered.err}"
         return pods
 
+    @cached_property
+    def cluster(self):
+        return objects((self.folder / "cluster.yaml").read_text())
+
     def node(self, name):
-        cluster = objects((self.folder / "cluster.yaml").read_text())
-        [node] = [obj for obj in cluster if (obj["kind"], obj["metadata"]["name"]) == ("Node", name)]
+        [node] = [obj for obj in self.cluster if (obj["kind"], obj["metadata"]["name"]) == ("Node", name)]
         return node
 
     def faults(self):
@@ -125,6 +130,44 @@ def _never_gets(case, resource_by_node):
             assert not reaches, f"the Pod asks for {resource} and may run on {name}"
 
 
+def _no_text(case, texts):
+    output = "".join(case.check()[1:]).lower()
+    assert not [text for text in _listed(texts) if text.lower() in output], "the output has it"
+
+
+def _tier(case, tier):
+    for pod in case.pods:
+        found = json.loads(pod["metadata"]["annotations"]["deskfit.io/applied"]).get("tier", 0)
+        assert found == tier, f"it gets tier {found}"
+
+
+def _lacks(case, field):
+    assert not [pod for pod in case.pods if field in pod["spec"]], "the Pod has it"
+
+
+def _min_domains(case, number):
+    for pod in case.pods:
+        found = [rule.get("minDomains") for rule in pod["spec"].get("topologySpreadConstraints", ())]
+        assert number in found, f"its spreads have {found}"
+
+
+def _avoids(case, name):
+    nodes = [obj for obj in case.cluster if obj["kind"] == "Node"]
+    for pod in case.pods:
+        liked = {node["metadata"]["name"]: _liking(pod, node) for node in nodes if _may_run_on(pod, node)}
+        assert liked.get(name, -1) < max(liked.values()), f"its preferences give {liked}"
+
+
+def _liking(pod, node):
+    preferences = pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get(_PREFERRED, ())
+    labels = node["metadata"].get("labels", {})
+    return sum(
+        one["weight"]
+        for one in preferences
+        if all(_meets(labels, rule) for rule in one["preference"]["matchExpressions"])
+    )
+
+
 CHECKS = {
     "verdict": _verdict,  # the first workload's is one of these
     "rollout": _rollout,
@@ -134,9 +177,14 @@ CHECKS = {
     "fails": _fails,  # any status but 0
     "noRule": _no_rule,
     "noFix": _no_fix,  # no fix's summary has this word
-    "gpuContainer": _gpu_container,  # these three are about the output of render
+    "noText": _no_text,
+    "gpuContainer": _gpu_container,  # the rest are about the output of render
     "neverAsks": _never_asks,
     "neverGets": _never_gets,
+    "tier": _tier,
+    "lacks": _lacks,
+    "minDomains": _min_domains,
+    "avoids": _avoids,  # it cannot reach this node, or prefers another
 }
 
 

@@ -5,11 +5,12 @@ The engine has no clock: times are seconds on any scale that the caller keeps to
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from deskfit.autoscaler.scale_up import PoolKey
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.pods import PodIndex
 from deskfit.model.fields import Json, descend, identity
@@ -22,8 +23,6 @@ HOLD_ANNOTATION = "deskfit.io/admission"
 HOLD_SECONDS = 5.0
 MOST_HOLDS = 512
 _DISTRUST_SECONDS = 60.0
-_PEER_SECONDS = 2.0
-_NEVER = float("-inf")
 
 
 class QueuedPod(NamedTuple):
@@ -31,8 +30,8 @@ class QueuedPod(NamedTuple):
 
     pod: PodInfo
     reach: Bits  # the nodes that would take it, if they have room
-    pools: frozenset[tuple[str, str]] = frozenset()  # the kinds and names of those that could add a node for it
-    device_claims: tuple[str, ...] = ()  # the names of their templates
+    pools: frozenset[PoolKey] = frozenset()  # those that could add a node for it
+    nominated: bool = False  # the scheduler keeps room for it on its one node
 
 
 class AssumedKey(NamedTuple):
@@ -52,9 +51,6 @@ class AssumedSnapshot(NamedTuple):
     """The holds that one new Pod has to respect."""
 
     holds: Sequence[AssumedPod] = ()
-    in_namespace: Sequence[AssumedPod] = ()  # those among them of its own namespace
-    # Another replica is admitting Pods too. It is taken to hold as many seats as this one does, of the same kinds.
-    racing: bool = False
     version: int = 0  # how many holds had been added when it was taken
 
 
@@ -68,15 +64,15 @@ class AssumedPods:
     """
 
     def __init__(self) -> None:
-        # What has been worked out about Pending pods. An entry goes with its pod's record.
-        self.examined: WeakKeyDictionary[Waiting, QueuedPod | None] = WeakKeyDictionary()
+        # Where Pending pods can go, with the fleet's version then. An entry goes with its pod's record.
+        self.examined: WeakKeyDictionary[Waiting, tuple[int, QueuedPod | None]] = WeakKeyDictionary()
+        self.under_any_choice: WeakKeyDictionary[Waiting, tuple[Hashable, QueuedPod]] = WeakKeyDictionary()
         self._lock = threading.Lock()
         self._version = 0
         self._holds: OrderedDict[AssumedKey, AssumedPod] = OrderedDict()
         self._trusted: dict[AssumedKey, AssumedPod] = {}
         self._by_namespace: dict[str, dict[AssumedKey, AssumedPod]] = {}
         self._leaked_at: OrderedDict[str, float] = OrderedDict()  # by namespace
-        self._latest = self._peer_seen_at = _NEVER
 
     def __len__(self) -> int:
         return len(self._holds)
@@ -99,27 +95,24 @@ class AssumedPods:
             self._drop(key)
 
     def against(self, key: AssumedKey, now: float) -> AssumedSnapshot:
-        """A Pod's own earlier hold is left out: this is a second pass, or another try."""
+        """Returns the holds that bind a Pod. Its own is left out, since this may be a second pass or another try."""
         with self._lock:
             self._expire(now)
-            own = dict(self._by_namespace.get(key.namespace, {}))
-            every, version = self._trusted | own, self._version
-        own.pop(key, None)
-        every.pop(key, None)
-        racing = now - self._peer_seen_at < _PEER_SECONDS
-        return AssumedSnapshot(list(every.values()), list(own.values()), racing, version)
+            holds, version = self._trusted | self._by_namespace.get(key.namespace, {}), self._version
+        holds.pop(key, None)
+        return AssumedSnapshot(list(holds.values()), version)
 
     def settle(self, pod: Json, known: PodIndex) -> None:
         """Call with each Pod of the watch, before it is put into the index."""
-        if self._latest == _NEVER or PROFILE_LABEL not in descend(pod, "metadata", "labels"):
+        if not self._holds or PROFILE_LABEL not in descend(pod, "metadata", "labels"):
             return
         namespace, name = identity(pod)
         if known.get(namespace, name):
             return  # news of an earlier Pod; a StatefulSet's next one has the same name
         token = str(descend(pod, "metadata", "annotations").get(HOLD_ANNOTATION))
         with self._lock:
-            if not (self._drop(AssumedKey(namespace, name)) or self._drop(AssumedKey(namespace, token))):
-                self._peer_seen_at = self._latest
+            if not self._drop(AssumedKey(namespace, name)):
+                self._drop(AssumedKey(namespace, token))
 
     def _drop(self, key: AssumedKey) -> bool:
         if self._holds.pop(key, None) is None:
@@ -131,7 +124,6 @@ class AssumedPods:
         return True
 
     def _expire(self, now: float) -> None:
-        self._latest = max(self._latest, now)
         while self._holds and (oldest := next(iter(self._holds.values()))).since + HOLD_SECONDS <= now:
             self._drop(oldest.key)
             self._leaked_at.pop(oldest.key.namespace, None)

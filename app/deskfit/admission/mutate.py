@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
-from deskfit.admission.candidates import Seat
+from deskfit.admission.candidates import NewPod, Seat
 from deskfit.admission.queue import as_queued_pod
 from deskfit.admission.reviews import (
     Decision,
@@ -15,7 +15,9 @@ from deskfit.admission.reviews import (
     title_of,
     warning_lines,
 )
-from deskfit.admission.select_gpu import Chosen, choose, has_choices
+from deskfit.admission.select_gpu import Chosen, choose, has_choices, new_pod_of
+from deskfit.admission.when_full import has_to_queue, refusal, with_gate
+from deskfit.apiserver.pod_security import violations
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, get_str, pointer
 from deskfit.model.findings import Finding, RuleId, Severity
@@ -24,6 +26,7 @@ from deskfit.model.pod_info import controller_of
 from deskfit.model.waiting import Waiting, parse_waiting
 from deskfit.model.wording import listed
 from deskfit.model.workloads import profile_named_by
+from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.solver.budget import TooMuchWork
 
@@ -66,15 +69,16 @@ def _admit(
         or context.blind
         or not any(has_choices(context, one) for one in (profile, *context.profiles.values()))
     ):
-        return _answer(context, pod, namespace, choose(context, pod, profile, namespace, assumed=assumed))
+        return _answer(new_pod_of(context, pod, profile, namespace, assumed=assumed), assumed)[0]
     key = _hold_key(request, pod, namespace)
     held = None
     # A review on another thread may take a seat meanwhile. This one then holds its own, and looks again.
     for _ in range(_MOST_TRIES):
         seen = assumed.against(key, now)
-        chosen = choose(context, pod, profile, namespace, assumed=assumed, snapshot=seen)
-        decision = _answer(context, pod, namespace, chosen)
-        if not decision.allowed or request.get("dryRun") or (holder := _holder(chosen, key)) is None:
+        decision, chosen = _answer(
+            new_pod_of(context, pod, profile, namespace, assumed=assumed, holds=seen.holds), assumed
+        )
+        if not decision.allowed or request.get("dryRun") or (holder := _holder(context, chosen, key)) is None:
             if held:
                 assumed.forget(key)
             return decision
@@ -96,24 +100,37 @@ def _hold_key(request: Json, pod: Json, namespace: str) -> AssumedKey:
     return AssumedKey(namespace[:_LONGEST_NAME], name[:_LONGEST_NAME])
 
 
-def _holder(chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
-    """Returns what is kept of a Pod while it holds a seat, or None if a quota is about to refuse it."""
+def _holder(context: Context, chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
+    """Returns what is kept of a Pod while it holds a seat, or None if a quota or Pod Security is about to refuse it."""
+    pod, candidate = chosen.injection.pod, chosen.candidate
+    if any(violations(context.fleet, key.namespace, pod["spec"])):
+        return None
     with suppress(TooMuchWork):  # the Pod is sound, and the review that needs it can read it later
-        if chosen.candidate:
-            return None if chosen.candidate.within_quota is Seat.NONE else as_queued_pod(chosen.candidate.filtered)
-    pod = chosen.injection.pod
-    return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace}})
+        if candidate and candidate.within_quota is Seat.NONE:
+            return None
+        if candidate and pod is candidate.injection.pod:
+            return as_queued_pod(candidate.filtered)
+    return parse_waiting({**pod, "metadata": {**pod["metadata"], "namespace": key.namespace, "name": key.name}})
 
 
-def _answer(context: Context, pod: Json, namespace: str, chosen: Chosen) -> Decision:
-    injection = chosen.injection
-    if not injection.findings and not chosen.refusal:
+def _answer(new_pod: NewPod, assumed: AssumedPods) -> tuple[Decision, Chosen]:
+    chosen, refused = choose(new_pod), None
+    with suppress(TooMuchWork):  # then the Pod is admitted, and waits
+        refused = refusal(new_pod, chosen)
+        if has_to_queue(new_pod, chosen, assumed):
+            chosen = chosen._replace(injection=with_gate(chosen.injection, new_pod.context.time))
+    return _decision(new_pod, chosen.injection, refused), chosen
+
+
+def _decision(new_pod: NewPod, injection: Injection, refused: Finding | None) -> Decision:
+    context, pod, namespace = new_pod.context, new_pod.pod, new_pod.namespace
+    if not injection.findings and not refused:
         return Decision(patch=injection.patch)
     title, mode = title_of(pod, namespace), context.mode(namespace)
     if errors := [finding for finding in injection.findings if finding.severity is Severity.ERROR]:
         return Decision(False, denial(title, errors))
     # Unlike those, a full profile is subject to the mode: the Pod is whole, and merely waits.
-    full = decide(title, context.settings.adjust([chosen.refusal] if chosen.refusal else []), mode)
+    full = decide(title, context.settings.adjust([refused] if refused else []), mode)
     if not full.allowed:
         return full
     shown = [

@@ -1,56 +1,68 @@
 """The pods that are ahead of a new one: Pending pods, and those that were just admitted.
 
-Most choices need only their number. Each is looked at closely only when seats are scarce, and then within limits.
+Most choices need only their number. Each is looked at only when seats are scarce, and what was found is kept.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
 
-from deskfit.admission.assumed_pods import AssumedPod, AssumedPods, AssumedSnapshot, QueuedPod
+from deskfit.admission.assumed_pods import AssumedPod, AssumedPods, QueuedPod
 from deskfit.autoscaler.node_templates import node_templates
 from deskfit.context import Context
-from deskfit.fleet.bits import Bits, union
+from deskfit.fleet.pod_groups import Slots
+from deskfit.model import kinds
 from deskfit.model.lazy import lazy
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.pod_info import Owner, PodInfo
-from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
+from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
+from deskfit.model.pods import DEFAULT_SCHEDULER
 from deskfit.model.waiting import Waiting
-from deskfit.profiles.choices import Choice
-from deskfit.profiles.record import read_record
+from deskfit.scheduler.devices.needs import why_no_claim
+from deskfit.scheduler.devices.room import selected_by
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Blame
-from deskfit.scheduler.pending import MOST_PENDING, filter_pending, open_nodes, pending_pods
+from deskfit.scheduler.pending import filter_pending
+from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
+from deskfit.scheduler.plugins.node_resources_fit import large_enough
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.budget import TooMuchWork
+from deskfit.solver.problem import UNLIMITED
 
-_MOST_RECHECKS = 12
+MOST_SETS = 256  # of like Pending pods; a review looks at those that changed last
+_MOST_NEWLY_REFUSED = 12
 _MOST_ENTRIES = 128  # labels, and the namespaces and values of anti-affinity terms
 _STEPS_PER_FILTERING = 20
 _BYTES_PER_STEP = 100
+Ahead = list[tuple[QueuedPod, int]]  # each with the number of pods that are like it
 
 
-def claim_templates(pod: PodShape) -> tuple[str, ...]:
-    return tuple([claim.template for claim in pod.device_claims])
-
-
-def as_queued_pod(filtered: FilterResults) -> QueuedPod:
-    shape = filtered.pod
+def as_queued_pod(filtered: FilterResults, waiting: Waiting | None = None) -> QueuedPod:
+    """Works out where a pod could take a seat. One that could not take any gets no reach and no pool."""
+    shape, nodes = filtered.pod, filtered.scenario.fleet.nodes
     pod = _slimmed(shape.on_node("", "", Owner("Pod", "")))
-    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER:
-        return QueuedPod(pod, 0)  # nothing says that it will ever be placed
-    if shape.device_claims:
-        reach = filtered.feasible
-    else:
-        reach = filtered.eligible & ~filtered.rejected(Blame.PORTS, Blame.OTHER_PODS)
-    try:
-        pools = frozenset((node.pool.kind, node.pool.name) for node in node_templates(filtered) if node.room)
-    except TooMuchWork:  # the pod is sound, and only the budget is short: it may then take any pool's node
-        pools = frozenset(filtered.scenario.fleet.pools)
-    return QueuedPod(pod, reach, pools, claim_templates(shape))
+    # The claims of a Pod that is being admitted are often created in the same moment, and not in the view yet.
+    lacks_a_claim = waiting and (
+        filtered.volumes.blocked or filtered.rejected(Blame.VOLUMES) == filtered.scenario.nodes
+    )
+    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or lacks_a_claim:
+        return QueuedPod(pod, 0)
+    if waiting and waiting.nominated:
+        return QueuedPod(pod, nodes.named(waiting.nominated), nominated=True)
+    reach = filtered.eligible & large_enough(filtered) & ~filtered.rejected(Blame.PORTS, Blame.OTHER_PODS)
+    if state := filtered.state(DynamicResources):
+        reach &= state.view.nodes_with(selected_by(state.view, state.needs.to_allocate)) or -1
+    if waiting and waiting.tried:  # where the scheduler has said no and deskfit cannot tell, the scheduler is right
+        is_doubtful = filtered.unknown() or filtered.volumes.unmodelled or not filtered.limit
+        reach &= 0 if is_doubtful else ~filtered.rejected(Blame.NEXT_REPLICA)
+    return QueuedPod(
+        pod, reach, frozenset((one.pool.kind, one.pool.name) for one in node_templates(filtered) if one.room)
+    )
 
 
 def _slimmed(pod: PodInfo) -> PodInfo:
-    """Contenders are kept in numbers. An unusually large one takes room like any other, but is nobody's sibling."""
+    """Cuts a record down, since many are kept. A very large pod takes room like any other, but is nobody's sibling."""
     size = len(pod.labels)
     for term in pod.anti_affinity:
         rules = (*(term.selector or ()), *(term.namespace_selector or ()))
@@ -62,100 +74,93 @@ def _slimmed(pod: PodInfo) -> PodInfo:
 
 
 class SchedulingQueue:
-    """For one choice of one Pod. The pods of `scenario.without` are left out."""
+    """The pods that are ahead of one Pod. Those of `scenario.without` are left out."""
 
-    def __init__(self, context: Context, scenario: Scenario, assumed: AssumedPods, snapshot: AssumedSnapshot) -> None:
-        self._context, self._scenario, self._assumed, self.snapshot = context, scenario, assumed, snapshot
-        self._rechecked: dict[Hashable, QueuedPod | None] = {}
-        self._allowed: dict[str, Bits] = {}
+    def __init__(
+        self, context: Context, scenario: Scenario, assumed: AssumedPods, holds: Sequence[AssumedPod], *, whole: bool
+    ) -> None:
+        """With `whole`, it looks at every Pending pod, however long that takes."""
+        self._context, self._scenario, self._assumed, self._holds = context, scenario, assumed, holds
+        self._most_sets = None if whole else MOST_SETS
+        self._refused_left = UNLIMITED if whole else _MOST_NEWLY_REFUSED
 
     @property
     def at_most(self) -> int:
-        """No more than this many can take a seat, the other replica's among them."""
-        holds, _, racing, _ = self.snapshot
-        return len(holds) * (2 if racing else 1) + len(self._context.fleet.pods.unbound)
-
-    @lazy
-    def pending(self) -> list[PodInfo]:
-        return pending_pods(self._context.fleet, self._scenario.without, MOST_PENDING)
+        """No more than this many can take a seat."""
+        return len(self._holds) + len(self._context.fleet.pods.unbound)
 
     @lazy
     def held(self) -> list[QueuedPod]:
-        return self._holders(self.snapshot.holds)
-
-    @lazy
-    def held_in_namespace(self) -> list[PodInfo]:
-        return [queued.pod for queued in self._holders(self.snapshot.in_namespace)]
-
-    def _holders(self, holds: Sequence[AssumedPod]) -> list[QueuedPod]:
-        found = (hold.holder if isinstance(hold.holder, QueuedPod) else self._once(hold.holder) for hold in holds)
+        """The Pods that were just admitted."""
+        holders = (hold.holder for hold in self._holds)
+        found = (one if isinstance(one, QueuedPod) else self._examine(one) for one in holders)
         return list(filter(None, found))
 
-    def waiting_for(self, resource: str, nodes: Bits) -> list[QueuedPod]:
-        """The Pending pods that could take room on these nodes from a pod that asks for this GPU resource."""
-        found = []
-        for pod in reversed(self.pending):
-            if pod.waiting and _competes(pod, resource) and self._profile_allows(pod) & nodes:
-                queued = self._again(pod, pod.waiting) if pod.waiting.tried else self._once(pod.waiting)
-                if queued and queued.reach & nodes:
-                    found.append(queued._replace(pod=pod))
-        return found[::-1]
+    @lazy
+    def ahead(self) -> Ahead:
+        """The Pods that were just admitted, and the Pending pods that may want a GPU."""
+        found, fleet = [(one, 1) for one in self.held if one.reach or one.pools], self._context.fleet
+        for pod, slots in self._sets(fleet.pods.pending):
+            is_rival = PROFILE_LABEL in pod.labels or pod.unallocated or any("/" in name for name in pod.requests)
+            if pod.waiting and is_rival and (one := self._examine(pod.waiting)) and (one.reach or one.pools):
+                templates = () if pod.waiting.has_claims else one.pod.unallocated
+                if not any(why_no_claim(fleet, pod.namespace, each) for each in templates if each.template):
+                    found.append((one, len(slots) - self._allocated(pod, slots)))
+        return [(one, number) for one, number in found if number]
 
-    def asking_for(self, resource: str) -> Iterator[QueuedPod]:
-        """All that want this GPU resource, or no GPU, wherever they can go."""
-        is_gpu = self._context.hardware.is_gpu_resource
+    def admitted_to(self, namespace: str) -> Iterator[PodInfo]:
+        """Yields the Pods that were just admitted to a namespace, whether or not they can take a seat."""
+        for holder in (hold.holder for hold in self._holds if hold.key.namespace == namespace):
+            if isinstance(holder, QueuedPod):
+                yield holder.pod
+            elif (manifest := holder.manifest) and (pod := parse_pod_info(manifest)):
+                yield pod
 
-        def asks(pod: PodInfo) -> bool:
-            return resource in pod.requests if resource else not any(map(is_gpu, pod.requests))
+    def queued(self) -> Iterator[tuple[PodInfo, Waiting]]:
+        """Yields the desktops behind deskfit's gate: the first of each set of like pods."""
+        for pod, _ in self._sets(self._context.fleet.pods.queued):
+            if pod.waiting:
+                yield pod, pod.waiting
+        for hold in self._holds:
+            if isinstance(hold.holder, Waiting) and hold.holder.is_queued and (manifest := hold.holder.manifest):
+                yield from ((pod, hold.holder) for pod in [parse_pod_info(manifest)] if pod)
 
-        yield from (queued for queued in self.held if asks(queued.pod))
-        yield from filter(None, (self._once(pod.waiting) for pod in self.pending if pod.waiting and asks(pod)))
+    def _sets(self, groups: dict[Hashable, Slots]) -> Iterator[tuple[PodInfo, Collection[int]]]:
+        gone, pods = self._scenario.without, self._context.fleet.pods
+        for members in islice(reversed(groups.values()), self._most_sets):
+            slots = [slot for slot in members if slot not in gone] if any(slot in members for slot in gone) else members
+            yield from ((pod, slots) for pod in pods.each(islice(slots, 1)))
 
-    def _profile_allows(self, pod: PodInfo) -> Bits:
-        """The nodes that a pod's profile leaves it, which is known without reading the pod."""
-        if pod.applied not in self._allowed:
-            record = read_record(pod.applied)
-            profile = self._context.profiles.get(record.profile) if record else None
-            excluded = 0
-            if record and profile and profile.digest == record.digest and record.tier < len(profile.spec.tiers):
-                choice = Choice(record.tier, record.resource)
-                if choice in self._context.injector.choices(profile):
-                    excluded = union(bits for _, bits in self._context.injector.exclusions(profile, choice))
-            self._allowed[pod.applied] = ~excluded
-        return self._allowed[pod.applied]
+    def _allocated(self, pod: PodInfo, slots: Collection[int]) -> int:
+        """Counts those whose devices are taken already: the scheduler allocates them a moment before it binds a pod."""
+        if not pod.unallocated:
+            return 0
+        names = {one.name for one in self._context.fleet.pods.each(islice(slots, MOST_SETS))}
+        return len(names.intersection(self._claim_owners(pod.namespace)))
 
-    def _once(self, waiting: Waiting) -> QueuedPod | None:
-        """The scheduler is about to try this pod, and its record changes when it does."""
-        known = self._assumed.examined
-        try:
-            return known[waiting]
-        except KeyError:
-            if not self._can_afford(waiting):
-                return None
-        filtered = filter_pending(self._context, replace(self._scenario, without=()), waiting)
-        queued = known[waiting] = as_queued_pod(filtered) if filtered else None
-        return queued
+    @lazy
+    def _claim_owners(self) -> Callable[[str], set[str]]:
+        store = partial(self._context.fleet.store, kinds.RESOURCE_CLAIM)
+        return cache(lambda namespace: {claim.owner for claim in store(namespace).values() if claim.allocated})
 
-    def _again(self, pod: PodInfo, waiting: Waiting) -> QueuedPod | None:
-        """A pod that the scheduler has refused holds a seat only if one has opened for it since.
-
-        That includes the seat of the new Pod's predecessor: it goes to the pod that has waited longest.
-        """
-        if (siblings := pod.signature) not in self._rechecked:
-            unreadable = self._assumed.examined.get(waiting, True) is None
-            if unreadable or len(self._rechecked) >= _MOST_RECHECKS or not self._can_afford(waiting):
-                return None
-            if (found := filter_pending(self._context, self._scenario, waiting)) is None:
-                self._assumed.examined[waiting] = None
-            # Where the scheduler has said no and deskfit cannot tell, the scheduler is right.
-            reach = open_nodes(found) if found and not (found.unknown() or found.volumes.unmodelled) else 0
-            self._rechecked[siblings] = as_queued_pod(found)._replace(reach=reach) if found else None
-        return self._rechecked[siblings]
-
-    def _can_afford(self, waiting: Waiting) -> bool:
-        self._context.budget.begin()
-        return self._context.budget.spend(_STEPS_PER_FILTERING + len(waiting.encoded) // _BYTES_PER_STEP)
+    def _examine(self, waiting: Waiting) -> QueuedPod | None:
+        """Runs the filters for a Pending pod, once for each version of the nodes. None if that costs too much."""
+        if waiting.is_queued:
+            return None
+        context, version = self._context, self._context.fleet.version
+        if (known := self._assumed.examined.get(waiting)) and known[0] == version:
+            return known[1]
+        self._refused_left -= waiting.tried
+        if (waiting.tried and self._refused_left < 0) or not can_afford(context, waiting):
+            return None
+        found = None
+        with suppress(TooMuchWork):
+            filtered = filter_pending(context, replace(self._scenario, without=()), waiting)
+            found = as_queued_pod(filtered, waiting) if filtered else None
+        self._assumed.examined[waiting] = version, found
+        return found
 
 
-def _competes(pod: PodInfo, resource: str) -> bool:
-    return PROFILE_LABEL in pod.labels or resource in pod.requests
+def can_afford(context: Context, waiting: Waiting, filterings: int = 1) -> bool:
+    context.budget.begin()
+    return context.budget.spend(filterings * (_STEPS_PER_FILTERING + len(waiting.encoded) // _BYTES_PER_STEP))

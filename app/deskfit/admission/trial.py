@@ -1,20 +1,21 @@
 """Whether a pod still gets a node once the pods ahead of it have theirs.
 
-Where they go is up to the scheduler. So one function bounds the harm that they can do, and another places them out of
-the pod's way.
+Where they go is up to the scheduler, so this is a guess. If it proves wrong, `deskfit reseat` corrects the choice.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from deskfit.admission.assumed_pods import QueuedPod
-from deskfit.admission.queue import claim_templates
-from deskfit.fleet.bits import Bits, Column, Mask, from_mask, union
-from deskfit.fleet.nodes import NodeIndex
+from deskfit.admission.queue import Ahead
+from deskfit.fleet.bits import Bits, Mask, from_mask
+from deskfit.model.device_claims import ClaimSpec
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import PodShape
+from deskfit.scheduler.devices.cel import Unmodelled
+from deskfit.scheduler.devices.needs import needs_of
+from deskfit.scheduler.devices.room import selected_by
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import PASSES
 from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
@@ -23,13 +24,11 @@ from deskfit.scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.choices import fitting
 from deskfit.solver.joint_problem import JointProblem, Link, Option, PodClass, PodGroup
-from deskfit.solver.problem import UNLIMITED, totals
+from deskfit.solver.problem import UNLIMITED, Problem
 from deskfit.solver.simulation import Simulation
 
-# Claimed devices are not among a node's resources. Each pod with a claim is taken to use one seat's worth of them.
-_CLAIMED = "claimed devices"
-# So it is with attached volumes. Another pod's may be of another driver, so they count only in the worst case.
-_ATTACHED = "attached volumes"
+# Claimed devices and attached volumes are not among a node's resources, so they get names that none can have.
+_CLAIMED, _ATTACHED = "claimed devices", "attached volumes"
 _STEPS_PER_PLACING = 12
 _RULES_PER_STEP = 4
 _Needs = tuple[tuple[str, int], ...]
@@ -37,128 +36,102 @@ _Needs = tuple[tuple[str, int], ...]
 
 def repelling_keys(at: Scenario, pod: PodShape, other: PodInfo) -> set[str]:
     """The topology keys over which two pods must stay apart. Anti-affinity binds in both directions."""
+    if other.namespace != pod.namespace or not (pod.anti_affinity or other.anti_affinity):
+        return set()
     at.budget.charge(1 + (len(pod.anti_affinity) + len(other.anti_affinity)) // _RULES_PER_STEP)
     ours, theirs = (at.fleet.namespace_labels(each.namespace) for each in (pod, other))
     keys = {term.key for term in pod.anti_affinity if term.selects(other.namespace, theirs, other.labels)}
     return keys | {term.key for term in other.anti_affinity if term.selects(pod.namespace, ours, pod.labels)}
 
 
-def is_counted(pod: PodShape, other: PodInfo) -> bool:
-    """Whether a hard spread of the pod counts the other."""
-    return other.namespace == pod.namespace and any(spread.counts(other.labels) for spread in pod.hard_spreads)
-
-
-def is_sibling(at: Scenario, pod: PodShape, other: PodInfo) -> bool:
-    """Whether the other pod bears on this one by more than the room that it takes."""
-    if other.namespace != pod.namespace:
-        return False
-    at.budget.charge(len(pod.spreads) // _RULES_PER_STEP)
-    return is_counted(pod, other) or bool(repelling_keys(at, pod, other))
-
-
-def may_have_a_seat(filtered: FilterResults, ahead: Sequence[QueuedPod]) -> bool:
-    """Tells whether a seat is left if the pods ahead keep out of the way. True if the budget runs out."""
-    trial = _Trial(filtered, ahead, at_worst=False)
-    if not trial.can_afford():
-        return True
+def has_a_seat(filtered: FilterResults, problem: Problem, ahead: Ahead, *, in_the_way: bool) -> bool:
+    """Places the pods ahead in this pod's way, or out of it, and tells whether a node is left for it."""
+    trial = _Trial(filtered, problem, ahead, in_the_way=in_the_way)
+    budget = filtered.scenario.budget
+    budget.begin()
+    if not budget.spend(_STEPS_PER_PLACING * sum(group.count if group.has_rules else 1 for group in trial.groups)):
+        return not in_the_way
     # Those with the fewest nodes go first: in another order, some would get none and so take nothing.
     for group in sorted(trial.groups, key=lambda one: (not one.has_rules, one.options[0].pod_class.nodes.bit_count())):
-        trial.run.fill(group, -trial.harm(group))
+        trial.place(group)
     return bool(trial.usable().any())
 
 
-def surely_has_a_seat(filtered: FilterResults, ahead: Sequence[QueuedPod]) -> bool:
-    """Tells whether it would take more pods to close all of its nodes than there are. False if the budget runs out."""
-    trial, nodes = _Trial(filtered, ahead, at_worst=True), filtered.scenario.fleet.nodes
-    if not trial.can_afford():
-        return False
-    for group in trial.groups:
-        if group.has_rules and not group.repels:  # a spread counts them
-            trial.run.fill(group, trial.harm(group))
-    usable, free = trial.usable(), trial.run.free
-    # On each node: the pods that it takes to leave no room, and those that can come.
-    enough, coming, rooms = np.full(len(usable), UNLIMITED), np.zeros(len(usable), np.int64), []
-    for group in (group for group in trial.groups if not group.has_rules):
-        needs = group.options[0].pod_class.requests
-        room = fitting(free, needs) * (nodes.mask(group.options[0].pod_class.nodes) & usable)
-        for name in needs.keys() & trial.needs.keys():
-            np.minimum(enough, (free[name] - trial.needs[name]) // needs[name] + 1, out=enough, where=room > 0)
-        coming += np.minimum(room, group.count)
-        rooms.append((room, group.count))
-    cost = np.where(coming >= enough, enough, UNLIMITED) * usable
-    at_hand = sum(min(number, int(np.minimum(room, cost).sum())) for room, number in rooms)
-    return _cost_beside_siblings(nodes, cost, [group for group in trial.groups if group.repels]) > at_hand
-
-
-def _cost_beside_siblings(nodes: NodeIndex, cost: Column, repelling: list[PodGroup]) -> int:
-    """Returns what is left of the nodes' cost once each sibling has closed the dearest domain that it can."""
-    if not repelling:
-        return int(cost.sum())
-    wide = {link.key for group in repelling for link in group.repels if not nodes.is_per_node(link.key)}
-    if len(wide) > 1:
-        return 0
-    codes = nodes.domains(wide.pop()).codes if wide else np.full(len(cost), -1)
-    codes = np.where(codes < 0, np.arange(len(codes)) + codes.max() + 1, codes)  # such a node is a domain by itself
-    by_domain = totals(codes, cost)
-    reached = np.unique(codes[nodes.mask(union(group.options[0].pod_class.nodes for group in repelling))])
-    return int(by_domain.sum() - np.sort(by_domain[reached])[-sum(group.count for group in repelling) :].sum())
-
-
 class _Trial:
-    """Sets up a simulation of the pods ahead of a new one. Its siblings are taken to have its own HA rules."""
+    """A simulation of the pods ahead of a new one. Its siblings are taken to have its own HA rules."""
 
-    def __init__(self, filtered: FilterResults, ahead: Sequence[QueuedPod], *, at_worst: bool) -> None:
-        self._filtered, self._at_worst = filtered, at_worst
-        at, pod, problem = filtered.scenario, filtered.pod, filtered.problems()[0]
+    def __init__(self, filtered: FilterResults, problem: Problem, ahead: Ahead, *, in_the_way: bool) -> None:
+        self._filtered, self._in_the_way = filtered, in_the_way
         self._spreads = tuple((Link(rule.key, index), rule) for index, rule in enumerate(problem.spreads))
-        self.needs = demands(pod.requests)
-        wanted, free = problem.room > 0, {}
-        if pod.device_claims:
-            self.needs[_CLAIMED], free[_CLAIMED] = 1, np.where(wanted, problem.room, UNLIMITED)
+        self._needs, self._devices = demands(filtered.pod.requests), filtered.state(DynamicResources)
+        at, wanted, free = filtered.scenario, problem.room > 0, {}
+        claimed = filtered.results[DynamicResources]
+        if claimed.supply and claimed.supply.least and claimed.capacity is not None:
+            self._needs[_CLAIMED] = claimed.supply.least
+            free[_CLAIMED] = np.where(wanted, claimed.capacity * claimed.supply.least, UNLIMITED)
         if supply := filtered.results.get(NodeVolumeLimits, PASSES).supply:
-            self.needs[_ATTACHED] = 1
+            self._needs[_ATTACHED] = 1
             free[_ATTACHED] = np.where(wanted, np.maximum(supply.free // supply.most, 1), UNLIMITED)
-        self.groups = [self._group(*kind, count) for kind, count in Counter(map(self._kind, ahead)).items()]
-        keys = frozenset(link.key for group in self.groups for link in group.repels)
-        self._own = self._group(tuple(self.needs.items()), from_mask(wanted), keys, True, 1)
+        kinds: Counter[tuple[_Needs, Bits, frozenset[str], bool]] = Counter()
+        nominated, nodes = [], from_mask(wanted)
+        for other, number in ahead:
+            keys, is_counted = frozenset(repelling_keys(at, filtered.pod, other.pod)), self._counts(other.pod)
+            if other.nominated:
+                nominated.append((self._needs_of(other.pod), other.reach, number))
+            elif other.reach & nodes or keys or is_counted:  # a sibling can close a domain from any of its nodes
+                kinds[self._needs_of(other.pod), other.reach, keys, is_counted] += number
+        self.groups = [self._group(*kind, number) for kind, number in kinds.items()]
+        self._own = self._group(
+            tuple(self._needs.items()), nodes, frozenset().union(*(kind[2] for kind in kinds)), True, 1
+        )
         for group in (self._own, *self.groups):
             for name in group.options[0].pod_class.requests.keys() - free.keys():
                 free[name] = at.fleet.nodes.allocatable.get(name, 0) - at.used(name)
-        self.run = Simulation(JointProblem(at.fleet.nodes, free, {}, {}, [*self.groups, self._own]))
+        for needs, node, number in nominated:  # the scheduler keeps their room, even while victims still hold it
+            free |= {
+                name: free[name] - at.fleet.nodes.mask(node) * amount * number for name, amount in needs if name in free
+            }
+        self._run = Simulation(JointProblem(at.fleet.nodes, free, {}, {}, [*self.groups, self._own]))
 
-    def _kind(self, other: QueuedPod) -> tuple[_Needs, Bits, frozenset[str], bool]:
-        """Returns what a pod ahead needs, where it can go, the keys over which it repels, and whether it is counted."""
-        at, pod, needs = self._filtered.scenario, self._filtered.pod, demands(other.pod.requests)
-        # A claim from another template need not get the devices that this pod wants.
-        if _CLAIMED in self.needs and other.device_claims and not self._has_its_devices(other.pod):
-            needs |= {_CLAIMED: 1} if self._at_worst or other.device_claims == claim_templates(pod) else {}
-        if _ATTACHED in self.needs and other.pod.claims and self._at_worst:
+    def _counts(self, other: PodInfo) -> bool:
+        """Tells whether a hard spread of the new pod counts the other."""
+        pod = self._filtered.pod
+        return other.namespace == pod.namespace and any(spread.counts(other.labels) for spread in pod.hard_spreads)
+
+    def _needs_of(self, other: PodInfo) -> _Needs:
+        needs = demands(other.requests)
+        if _CLAIMED in self._needs and (devices := self._devices_of(other)):
+            needs[_CLAIMED] = devices
+        if _ATTACHED in self._needs and other.claims and self._in_the_way:  # they may be of another driver
             needs[_ATTACHED] = 1
-        keys = repelling_keys(at, pod, other.pod) if other.pod.namespace == pod.namespace else ()
-        return tuple(needs.items()), other.reach, frozenset(keys), is_counted(pod, other.pod)
+        return tuple(needs.items())
 
-    def _has_its_devices(self, pod: PodInfo) -> bool:
-        """The scheduler allocates a pod's claims a moment before it binds the pod. Those devices count as taken."""
-        state = self._filtered.state(DynamicResources)
-        return bool(state and state.view.claims_of(pod.namespace, pod.name))
+    def _devices_of(self, other: PodInfo) -> int:
+        """Counts the devices that another pod takes of those that the new one could have."""
+        assert self._devices
+        view, taken = self._devices.view, 0
+        with suppress(Unmodelled):
+            ours = selected_by(view, self._devices.needs.each)
+            for spec in needs_of(view.at, other.namespace, other.unallocated).each:
+                for request in spec.requests:
+                    theirs = selected_by(view, [ClaimSpec((request,))])
+                    is_rival = (theirs & ours).any() if self._in_the_way else not (theirs & ~ours).any()
+                    taken += int(is_rival) * min(one.amount or 1 for one in request)
+        return taken
 
     def _group(self, needs: _Needs, reach: Bits, keys: frozenset[str], is_counted: bool, count: int) -> PodGroup:
         apart, spreads = frozenset(Link(key, "apart") for key in keys), self._spreads if is_counted else ()
         option = Option(PodClass(reach, reach, dict(needs), dict(needs)), spreads=spreads)
         return PodGroup(count, (option,), repels=apart, selected_by=apart.union(link for link, _ in spreads))
 
-    def can_afford(self) -> bool:
-        budget = self._filtered.scenario.budget
-        budget.begin()
-        return budget.spend(_STEPS_PER_PLACING * sum(group.count if group.has_rules else 1 for group in self.groups))
-
     def usable(self) -> Mask:
-        return self.run.feasible(self._own, self._own.options[0])
+        return self._run.feasible(self._own, self._own.options[0])
 
-    def harm(self, group: PodGroup) -> Column:
-        """Returns 1 for the nodes on which a pod of this group is in the new pod's way, and 0 for the others."""
+    def place(self, group: PodGroup) -> None:
+        """Prefers, or avoids, the nodes on which a pod of this group is in the new pod's way; the fullest first."""
         usable = harmful = self.usable()
         for link in group.repels:
             codes = self._filtered.scenario.fleet.nodes.domains(link.key).codes
             harmful = harmful | ((codes >= 0) & np.isin(codes, codes[usable]))
-        return harmful.astype(np.int64)
+        score = harmful * UNLIMITED - fitting(self._run.free, self._needs) if self._in_the_way else -1 * harmful
+        self._run.fill(group, score)

@@ -23,6 +23,7 @@ from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.names import PROFILE_LABEL, VALIDATE_LABEL
 from deskfit.model.pod_info import controller_of
+from deskfit.model.waiting import without_gate
 from deskfit.model.workloads import holds_pod_template, is_autoscaler, profile_named_by
 
 _WHY_UNJUDGED = (RuleId.NO_CLUSTER_VIEW, RuleId.NOT_MODELLED, RuleId.SKIPPED_KIND)
@@ -33,6 +34,7 @@ _SAID_AT_MUTATION = (
     RuleId.SHARE_NOT_ENFORCED,
     RuleId.GPU_MODEL_UNUSABLE,
     RuleId.GPU_FALLBACK,
+    RuleId.QUEUED,
     RuleId.CONTAINER_GUESSED,
 )
 _MADE_BY_CONTROLLERS = ("Pod", "ReplicaSet", "VirtualMachineInstance")
@@ -75,7 +77,7 @@ def _validate(context: Context, request: Json, related: Sequence[Json], lookup_f
     namespace = namespace_of(request, current)
     if current.get("kind") in DEFINITIONS:
         findings = judge_definition(context, None if deleting else obj, old or None, related)
-        malformed = any(finding.rule == RuleId.INVALID_PROFILE for finding in findings)
+        malformed = any(finding.rule in (RuleId.INVALID_PROFILE, RuleId.QUEUE_NOT_SERVED) for finding in findings)
         return decide(title_of(current, ""), findings, "enforce" if malformed else context.settings.mode)
     if deleting or descend(obj, "metadata").get("deletionTimestamp"):
         return Decision()
@@ -90,7 +92,7 @@ def _validate(context: Context, request: Json, related: Sequence[Json], lookup_f
     title = title_of(obj, namespace)
     if awaited := _awaiting_profile(context, request, title, profile_named_by(obj), lookup_failed):
         return awaited
-    judgement = judge(replace(context, notes=False), obj, namespace, old or None)
+    judgement = judge(replace(context, notes=False), without_gate(obj), namespace, old or None)
     return _decide(context, title, judgement)
 
 

@@ -101,7 +101,10 @@ def _in_order(
 
 def _applied(context: Context, profile: DesktopProfile, choices: list[Choice]) -> AppliedProfile:
     return AppliedProfile(
-        profile.name, partial(_exclusions, context, profile, choices), partial(_relatives, context, profile)
+        profile.name,
+        len(profile.spec.tiers) > 1,
+        partial(_exclusions, context, profile, choices),
+        partial(_relatives, context, profile),
     )
 
 

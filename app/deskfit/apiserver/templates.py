@@ -166,5 +166,6 @@ class AppliedProfile(NamedTuple):
     """The profile that a workload's pods get. The costly parts are computed only when replicas fall short."""
 
     name: str
+    has_fallback: bool
     exclusions: Callable[[], list[tuple[str, Bits]]]
     relatives: Callable[[], list[tuple[str, str]]]  # other profiles, each with the HA field in which alone it differs

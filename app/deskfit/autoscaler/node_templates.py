@@ -100,8 +100,8 @@ def units_per_card(pool: Pool, resource: str, nodes: NodeIndex) -> int:
     return most
 
 
-def may_grow_unseen(context: Context, filtered: FilterResults) -> bool:
-    """Whether nodes for this pod could come from a pool that deskfit cannot read."""
+def may_grow_unseen(context: Context, filtered: FilterResults | None = None) -> bool:
+    """Tells whether nodes for this pod (by default, a GPU pod) could come from a pool that deskfit cannot read."""
     if context.fleet.sync_status.hides_nodes:
         return True
     if context.settings.autoscaler != "detect":
@@ -113,8 +113,9 @@ def may_grow_unseen(context: Context, filtered: FilterResults) -> bool:
     if not any(kind == "DesktopPool" for kind, _ in context.fleet.pools):
         return True
     # Whoever declares pools is taken to declare every GPU pool, but not every other.
-    wants_gpu = any(map(context.hardware.is_gpu_resource, filtered.pod.requests))
-    return not wants_gpu and not any(template.room for template in node_templates(filtered))
+    if filtered is None or any(map(context.hardware.is_gpu_resource, filtered.pod.requests)):
+        return False
+    return not any(template.room for template in node_templates(filtered))
 
 
 def _has_unread_autoscaler(fleet: Fleet) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deskfit.checks.context import CheckContext, count_path
-from deskfit.fleet.bits import Bits, from_mask, union
+from deskfit.fleet.bits import Bits, union
 from deskfit.model.fields import Path
 from deskfit.model.findings import RuleId
 from deskfit.model.wording import counted, listed, saying
@@ -16,7 +16,7 @@ from deskfit.scheduler.framework import Blame, FilterPlugin, Obstacle, Reason, R
 from deskfit.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from deskfit.scheduler.plugins.node_affinity import NodeAffinity, NodeRuleReason
 from deskfit.scheduler.plugins.node_ports import NodePorts
-from deskfit.scheduler.plugins.node_resources_fit import demands
+from deskfit.scheduler.plugins.node_resources_fit import large_enough
 from deskfit.scheduler.plugins.pod_topology_spread import PodTopologySpread
 from deskfit.scheduler.plugins.volume_binding import VolumeBinding
 from deskfit.solver.counting import count
@@ -65,6 +65,7 @@ def _diagnosed(check: CheckContext, fit: ReplicaFit, filtered: FilterResults, st
         problem=problem,
         written=replace(written, anti_affinity=()) if check.injected_already and not rejections else written,
         profile=check.profile.name if check.profile else None,
+        has_fallback=bool(check.profile and check.profile.has_fallback),
         is_gpu=check.hardware.is_gpu_resource,
         names_pods=check.names_pods,
         volumes=[filtered.volumes, *(run.volumes for run in fit.ordinals)],
@@ -80,7 +81,7 @@ def _stages(fit: ReplicaFit, filtered: FilterResults) -> Iterator[_Stage]:
     plenty = 1 if one_each else UNLIMITED
     left = fit.among & filtered.scenario.nodes
     # Nodes that are too small anyway must not hide the taint, volume or cordon that closes those which would do.
-    if not one_each and left & filtered.attracted & (large := _large_enough(filtered)):
+    if not one_each and left & filtered.attracted & (large := large_enough(filtered)):
         left &= large
     for closed, plugin, rejections in _rejections(filtered, Blame.NODE_RULES, Blame.AFFINITY):
         if left & closed or rejections[0].reason is NodeRuleReason.UNMATCHED:
@@ -118,13 +119,6 @@ def _rejections(
             by_reason.setdefault(why.reason, []).append(why)
     for reason, rejections in by_reason.items():
         yield union([why.nodes for why in rejections]), filtered.plugin_of(reason), tuple(rejections)
-
-
-def _large_enough(filtered: FilterResults) -> Bits:
-    nodes, large = filtered.scenario.fleet.nodes, -1
-    for name, amount in demands(filtered.pod.requests).items():
-        large &= (from_mask(nodes.potential[name] >= amount) if name in nodes.potential else 0) | nodes.awaiting(name)
-    return large
 
 
 def census(check: CheckContext, filtered: FilterResults) -> str:

@@ -35,12 +35,21 @@ def judge_definition(context: Context, new: Json | None, old: Json | None, users
         if new.get("kind") == "DesktopPool":
             parse_pool(new)
             return []
-        findings = context.injector.check(parse_profile(new))
+        findings = [*context.injector.check(profile := parse_profile(new)), *_unserved_queue(context, profile)]
     except InvalidObject as error:
         return [Finding(RuleId.INVALID_PROFILE, Severity.ERROR, error.path, str(error))]
     if any(finding.severity is Severity.ERROR for finding in findings):
         return findings
     return [*context.settings.adjust(findings), *(judge_profile_edit(context, new, old, users) if old else ())]
+
+
+def _unserved_queue(context: Context, profile: DesktopProfile) -> Iterator[Finding]:
+    if profile.spec.when_full == "queue" and not context.settings.reseat:
+        message = (
+            "whenFull: queue needs the controller `deskfit reseat`, which is turned off, so no desktop would leave it"
+        )
+        hint = "set reseat.enabled in the chart, or use whenFull: wait"
+        yield Finding(RuleId.QUEUE_NOT_SERVED, Severity.ERROR, ("spec", "whenFull"), message, hints=(hint,))
 
 
 def judge_profile_edit(context: Context, new: Json, old: Json, users: Iterable[Json]) -> list[Finding]:

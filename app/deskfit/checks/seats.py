@@ -93,7 +93,7 @@ class ProfileSeats:
             one for one in self.findings if one.severity is Severity.ERROR or one.rule == RuleId.POD_REFUSED
         ]
         self.kinds = [
-            ChoicePod(choice, self._as_a_seat(pod), quota.allowances(self.scenario, pod, pod.spec))
+            ChoicePod(choice, self._as_a_seat(pod), quota.allowances(self.scenario, pod))
             for choice, pod in resolved.choices
         ]
         self.pod = self.kinds[0].pod

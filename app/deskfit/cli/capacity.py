@@ -76,6 +76,9 @@ def _lines(found: Capacity, paint: Paint) -> Iterator[str]:
     pending = f", {found.pending:,} pending" if found.pending else ""
     fallback = f", {found.fallback:,} on a fallback" if found.fallback else ""
     yield f"{paint(printable(found.name), 'bold')}: {seats}; {found.running:,} running{pending}{fallback}"
+    if found.queued:
+        first = ", ".join(found.queued[:5]) + ", ..." * (len(found.queued) > 5)
+        yield printable(f"  {len(found.queued):,} queued, in this order: {first}")
     needs = ", ".join(f"{amount} {name}" for name, amount in found.requests.items())
     several = len(found.choices) > 1
     yield printable(f"  each takes {needs or 'only a pod slot'}{', or another choice of GPU' if several else ''}")

@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from deskfit import InputError, __version__
-from deskfit.cli import audit, capacity, certs, check, explain, init, label_nodes, plan, render, serve, snapshot
+from deskfit.cli import audit, capacity, certs, check, explain, init, label_nodes, plan, render, reseat, serve, snapshot
 from deskfit.cli.terminal import UNREADABLE, complain
 from deskfit.kube.client import ApiError
 from deskfit.model.wording import printable
@@ -27,6 +27,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "plan": plan.plan,
     "audit": audit.audit,
     "serve": serve.serve,
+    "reseat": reseat.reseat,
     "certs": certs.certs,
     "label-nodes": label_nodes.label_nodes,
 }

@@ -65,6 +65,9 @@ def serve(
     claim_templates: Annotated[
         bool, typer.Option("--claim-templates", help="Create the ResourceClaimTemplates that `allocation: dra` needs.")
     ] = False,
+    no_reseat: Annotated[
+        bool, typer.Option("--no-reseat", help="`deskfit reseat` does not run, so refuse profiles that queue.")
+    ] = False,
     shutdown_delay: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, help="How long to go on serving after SIGTERM.")
     ] = 0,
@@ -106,6 +109,7 @@ def serve(
         client_ca=client_ca,
         client_names=client_names or (),
         claim_templates=claim_templates,
+        no_reseat=no_reseat,
     )
     try:
         server.serve(options)

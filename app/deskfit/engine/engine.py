@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from deskfit.admission.assumed_pods import AssumedPods
-from deskfit.admission.select_gpu import by_free_room
+from deskfit.admission.when_full import by_free_room
 from deskfit.apiserver.preparation import prepare
 from deskfit.checks.batch import Judged, judge_each
 from deskfit.checks.judging import judge
@@ -85,9 +85,10 @@ class Engine:
             for index in range(pool.min_nodes):
                 self.fleet.nodes.put(pool.node(index))
 
-    def context(self, budget: StepBudget | None = None) -> Context:
+    def context(self, budget: StepBudget | None = None, time: float | None = None) -> Context:
+        budget = budget or StepBudget()
         return Context(
-            self.fleet, self.hardware, self.injector, self.profiles, self.settings, self.blind, budget or StepBudget()
+            self.fleet, self.hardware, self.injector, self.profiles, self.settings, self.blind, budget, time=time
         )
 
     def render(self, manifest: Json, namespace: str = "default") -> Rendered:

@@ -38,6 +38,8 @@ class Settings:
     # Further taint keys that lift by themselves.
     passing_taints: tuple[str, ...] = ()
     vanished_node_hours: float = 24
+    # Whether `deskfit reseat` runs. Without it nothing would let a queued desktop start.
+    reseat: bool = True
     # Label schemes and additions to the GPU catalogue; deskfit.profiles reads it.
     gpu: dict[str, Any] = field(default_factory=dict)
 

@@ -9,11 +9,12 @@ from operator import or_
 import numpy as np
 
 from deskfit.fleet.bits import Bits, Column, Mask, copy_nested, grown, slots, to_mask, toggle
-from deskfit.model.names import HOSTNAME, REGION, ZONE
+from deskfit.model.names import HOSTNAME, MIG_CHANGING, MIG_STATE, REGION, ZONE
 from deskfit.model.nodes import Node, PendingCapacity, Taint
 from deskfit.model.selectors import NodeTerm, Requirement, Selector, parse_integer
 
 NO_DOMAIN = -1
+MIG_SETTLED = Requirement(MIG_STATE, "NotIn", MIG_CHANGING)  # every node comes to meet it
 # Keeps sums over a node's pods inside int64.
 LARGEST_AMOUNT = 2**53
 _USUAL_TOPOLOGIES = (HOSTNAME, ZONE, REGION)
@@ -255,7 +256,7 @@ class NodeIndex:
         """The nodes that match a selector. With `assume_ready`, a label that a starting node has yet to set is met."""
         assume_ready = assume_ready and bool(self.unsettled)
         bits = self.known
-        for requirement in selector:
+        for requirement in (rule for rule in selector if rule != MIG_SETTLED) if assume_ready else selector:
             met = self.meeting(requirement)
             if assume_ready and not requirement.broken:
                 met |= self.awaiting(requirement.key) & ~self.having.get(requirement.key, 0)

@@ -1,7 +1,8 @@
 """Existing pods, indexed by label, owner, node, claim and host port, with what they use on each node."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,9 @@ class PodIndex:
         self.priority: Column = np.zeros(8, np.int64)
         self.priorities: dict[int, int] = {}  # how many bound pods have each
         self.unbound: dict[int, None] = {}
+        # Those of them that are not terminating, in sets of like pods. The set that changed last comes last.
+        self.pending: dict[Hashable, Slots] = {}
+        self.queued: dict[Hashable, Slots] = {}  # the same for those behind deskfit's gate
         self.unallocated: dict[int, None] = {}  # assumed on a node, with device claims that hold nothing yet
         self.anti_affinity_index = AntiAffinityIndex()
         self._nodes = nodes
@@ -65,6 +69,7 @@ class PodIndex:
         twin.node_of, twin.terminating = self.node_of.copy(), self.terminating.copy()
         twin.priority, twin.priorities = self.priority.copy(), self.priorities.copy()
         twin.unbound, twin.anti_affinity_index = self.unbound.copy(), self.anti_affinity_index.copy()
+        twin.pending, twin.queued = copy_groups(self.pending), copy_groups(self.queued)
         twin.unallocated = self.unallocated.copy()
         twin._labels, twin._usage = self._labels.copy(), self._usage.copy()
         twin._daemons_usage = self._daemons_usage.copy()
@@ -98,6 +103,7 @@ class PodIndex:
             self._bind(slot, pod)
         else:
             self.unbound[slot] = None
+            self._file_waiting(pod, slot, enter)
 
     def remove(self, namespace: str, name: str) -> None:
         slot = self.slot_of.get(namespace, {}).pop(name, None)
@@ -107,6 +113,7 @@ class PodIndex:
             self._unbind(slot, pod)
         else:
             del self.unbound[slot]
+            self._file_waiting(pod, slot, leave)
         self._labels.discard(pod.labels, slot)
         leave(self._owned, (namespace, pod.owner), slot)
         for claim in set(pod.claims):
@@ -116,6 +123,13 @@ class PodIndex:
         self.records.clear(slot)
         self._namespace_of[slot] = 0
         self._free.append(slot)
+
+    def _file_waiting(self, pod: PodInfo, slot: int, change: Callable[[dict[Any, Slots], Any, int], None]) -> None:
+        if pod.waiting and not pod.terminating:
+            groups = self.queued if pod.waiting.is_queued else self.pending
+            change(groups, key := (hash(pod.signature), pod.owner.kind, pod.waiting.state), slot)
+            if change is enter:
+                groups[key] = groups.pop(key)
 
     def _bind(self, slot: int, pod: PodInfo) -> None:
         node = self.node_of[slot] = self._nodes.hold(pod.node)

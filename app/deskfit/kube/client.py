@@ -185,9 +185,10 @@ class Api:
         style = "merge" if isinstance(patch, dict) else "json"
         return self._call("PATCH", path, patch, content_type=f"application/{style}-patch+json")
 
-    def delete(self, path: str, *, uid: str) -> None:
-        """Deletes the object with this UID. Raises Conflict if another object has taken the name."""
-        self._call("DELETE", path, {"preconditions": {"uid": uid}})
+    def delete(self, path: str, *, uid: str, resource_version: str | None = None, orphan: bool = False) -> None:
+        """Deletes the object with this UID. Raises Conflict if its UID or its version is another by now."""
+        options: Json = {"preconditions": {"uid": uid, "resourceVersion": resource_version}}
+        self._call("DELETE", path, options | ({"propagationPolicy": "Orphan"} if orphan else {}))
 
     def _events(self, path: str, response: BaseHTTPResponse) -> Iterator[Event]:
         try:

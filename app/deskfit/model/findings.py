@@ -35,6 +35,8 @@ class RuleId(StrEnum):
     ORDER_DEPENDENT = "order-dependent", "Whether all replicas fit depends on the scheduler's choices"
     NOT_TOGETHER = "not-together", "Workloads fit one by one, but not together"
     NO_FREE_SEAT = "no-free-seat", "The profile has no free seat, and says to deny when it is full"
+    QUEUED = "queued", "The Pod waits in the queue for a seat"
+    QUEUE_NOT_SERVED = "queue-not-served", "A profile queues, and no controller serves the queue"
     GPU_FALLBACK = "gpu-fallback", "The Pod gets one of its profile's fallbacks"
     SLEEPING_WORKLOAD = "sleeping-workload", "A workload at 0 replicas could not be placed when it wakes"
 

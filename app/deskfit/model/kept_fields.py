@@ -31,6 +31,8 @@ ANNOTATIONS: Kept = dict.fromkeys(
         names.APPLIED_ANNOTATION,
         names.CONTAINER_ANNOTATION,
         names.EXEMPT_ANNOTATION,
+        names.QUEUED_AT_ANNOTATION,
+        names.RESEAT_ANNOTATION,
         "kubectl.kubernetes.io/default-container",
     )
 )

@@ -12,6 +12,13 @@ CONTAINER_ANNOTATION = "deskfit.io/container"
 EXEMPT_ANNOTATION = "deskfit.io/exempt"
 OVERRIDE_ANNOTATION = "deskfit.io/override"
 
+RESEAT_ANNOTATION = "deskfit.io/reseat"
+QUEUE_GATE = "deskfit.io/queue"
+QUEUED_AT_ANNOTATION = "deskfit.io/queued-at"
+
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+MIG_STATE = "nvidia.com/mig.config.state"
+MIG_CHANGING = ("pending", "rebooting")  # its values while the GPU Operator partitions a node's cards anew
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"

@@ -62,7 +62,13 @@ class PodInfo(NamedTuple):
     applied: str  # the annotation that injection left, if any
     waiting: Waiting | None = None  # for an unbound pod
     unallocated: tuple[ClaimReference, ...] = ()  # the device claims of a pod that has no node, or only an assumed one
+    priority_class: str = ""
+    has_deadline: bool = False
     rules: int = 0  # a hash of the other fields that the scheduler reads
+
+    @property
+    def key(self) -> "PodKey":
+        return self.namespace, self.name
 
     @property
     def signature(self) -> Hashable:
@@ -156,5 +162,10 @@ def parse_pod_info(pod: Json) -> PodInfo | None:
         applied=_shared(get_str(annotations, APPLIED_ANNOTATION, ("metadata", "annotations"))),
         waiting=None if node else parse_waiting(pod),
         unallocated=() if node else get_claim_references(spec, ("spec",)),
+        priority_class=sys.intern(get_str(spec, "priorityClassName", ("spec",))),
+        has_deadline=spec.get("activeDeadlineSeconds") is not None,
         rules=hash(encoded([*map(spec.get, _RULE_FIELDS), placed_volumes(spec)]) or name),
     )
+
+
+PodKey = tuple[str, str]

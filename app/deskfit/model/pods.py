@@ -83,6 +83,8 @@ class PodShape:
             terminating=False,
             applied="",
             unallocated=self.device_claims,
+            priority_class=self.spec.get("priorityClassName") or "",
+            has_deadline=self.spec.get("activeDeadlineSeconds") is not None,
         )
 
     def allows_node(self, name: str, labels: Labels) -> bool:

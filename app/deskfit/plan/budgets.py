@@ -6,15 +6,9 @@ from typing import NamedTuple
 
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
-from deskfit.model.pod_info import PodInfo
+from deskfit.model.pod_info import PodInfo, PodKey
 from deskfit.model.policies import BudgetStatus, DisruptionBudget
 from deskfit.model.wording import counted, listed
-
-PodKey = tuple[str, str]
-
-
-def key_of(pod: PodInfo) -> PodKey:
-    return pod.namespace, pod.name
 
 
 class Coverage(NamedTuple):
@@ -36,7 +30,7 @@ def coverages(fleet: Fleet, namespaces: Iterable[str]) -> Iterator[Coverage]:
     for namespace in sorted(namespaces):
         for name, budget in sorted(fleet.store(kinds.DISRUPTION_BUDGET, namespace).items()):
             selected = fleet.pods.each(fleet.pods.selected(budget.selector, [namespace]).tolist())
-            if pods := sorted((pod for pod in selected if not pod.terminating), key=key_of):
+            if pods := sorted((pod for pod in selected if not pod.terminating), key=lambda pod: pod.key):
                 expected = sum(budget.counts_bare_pods or pod.owner.kind != "Pod" for pod in pods)
                 healthy = sum(bool(pod.node) for pod in pods)
                 status = budget.status or BudgetStatus(expected, healthy, budget.allows(expected, healthy))
@@ -58,7 +52,7 @@ def budgets_blocking_drains(fleet: Fleet, namespace: str | None = None) -> list[
     found = []
     for one in covered:
         pods = [pod for pod in one.pods if pod.node and not pod.owner.is_per_node]
-        shared = [pod for pod in pods if len(covering[key_of(pod)]) > 1]
+        shared = [pod for pod in pods if len(covering[pod.key]) > 1]
         expected = one.status.expected
         if pods and not one.budget.allows(expected, max(expected, len(one.pods))):
             if expected or one.budget.counts_bare_pods:
@@ -71,7 +65,7 @@ def budgets_blocking_drains(fleet: Fleet, namespace: str | None = None) -> list[
                 hint = "for bare Pods, set minAvailable to a whole number below their count"
             found.append(BlockingBudget(one.namespace, one.name, reason, hint, tuple(pod.name for pod in pods)))
         elif shared:
-            others = {other.name for pod in shared for other in covering[key_of(pod)]} - {one.name}
+            others = {other.name for pod in shared for other in covering[pod.key]} - {one.name}
             reason = f"it selects the same pods as {listed(others, 3)}, and a pod with two budgets cannot be evicted"
             hint = "narrow the selectors, so that each pod has one budget"
             found.append(BlockingBudget(one.namespace, one.name, reason, hint, tuple(pod.name for pod in shared)))
@@ -82,7 +76,7 @@ def _budgets_by_pod(covered: list[Coverage]) -> dict[PodKey, list[Coverage]]:
     covering: dict[PodKey, list[Coverage]] = {}
     for one in covered:
         for pod in one.pods:
-            covering.setdefault(key_of(pod), []).append(one)
+            covering.setdefault(pod.key, []).append(one)
     return covering
 
 
@@ -94,7 +88,7 @@ class Evictions:
         self.blocked: dict[PodKey, str] = {}
         self._covering = covering
         self._budget_of: dict[PodKey, Coverage] = {}
-        for key in map(key_of, drained):
+        for key in (pod.key for pod in drained):
             budgets = covering.get(key, [])
             if len(budgets) > 1:
                 names = listed((one.name for one in budgets), 3)

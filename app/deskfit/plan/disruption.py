@@ -10,8 +10,8 @@ from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.nodes import CORDON, Node
-from deskfit.model.pod_info import Owner, PodInfo
-from deskfit.plan.budgets import Evictions, PodKey, key_of
+from deskfit.model.pod_info import Owner, PodInfo, PodKey
+from deskfit.plan.budgets import Evictions
 from deskfit.plan.pod_sets import PodSet, Replacement, replacement_for
 from deskfit.plan.reasons import Reasons
 from deskfit.plan.recreation import Lookup
@@ -43,7 +43,7 @@ class Replacements:
 def movable_pods(fleet: Fleet, nodes: Bits) -> list[PodInfo]:
     """Returns the pods on these nodes, except terminating ones and the DaemonSet and static pods, which never move."""
     pods = fleet.pods.each(slot for node in fleet.nodes.each(nodes) for slot in fleet.pods.on_node(node.name))
-    return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=key_of)
+    return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=lambda pod: pod.key)
 
 
 class Disruption:
@@ -68,16 +68,16 @@ class Disruption:
     ) -> None:
         self._replacements, self.before = replacements, fleet
         self.lost, self.drained, self.wanted = lost, drained, wanted
-        gone = set(map(key_of, replaced))
+        gone = {pod.key for pod in replaced}
         everyone = [*movable_pods(fleet, lost | drained), *also]
-        self.displaced = [pod for pod in everyone if key_of(pod) not in gone]
+        self.displaced = [pod for pod in everyone if pod.key not in gone]
         if desktops_only:
             self.displaced = [pod for pod in self.displaced if PROFILE_LABEL in pod.labels]
-        pending = sorted(pending_pods(fleet), key=key_of) if with_pending else []
-        self.pending = [pod for pod in pending if key_of(pod) not in gone and not pod.owner.is_per_node]
+        pending = sorted(pending_pods(fleet), key=lambda pod: pod.key) if with_pending else []
+        self.pending = [pod for pod in pending if pod.key not in gone and not pod.owner.is_per_node]
         self._held_back: dict[PodKey, str] = {}
         self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
-        self.leaving = [pod for pod in self.displaced if key_of(pod) not in self._evictions.blocked]
+        self.leaving = [pod for pod in self.displaced if pod.key not in self._evictions.blocked]
         self.pod_set_of = self._pod_sets()
         context = replacements.context
         scenario = Scenario(fleet, passing_taints=context.settings.passing_taints, lost=lost, cordoned=drained)
@@ -90,12 +90,14 @@ class Disruption:
         alike: dict[PodSet, list[PodInfo]] = {}
         for pod in (*self.leaving, *self.pending):
             alike.setdefault(self._replacements.of(pod).pod_set, []).append(pod)
-        rationed = self._evictions.held_up(set(map(key_of, self.leaving)))
+        rationed = self._evictions.held_up({pod.key for pod in self.leaving})
         found: dict[PodKey, PodSet] = {}
         for one, pods in alike.items():
             homes = sum({self.before.nodes.named(pod.node) for pod in pods}) & self.drained
-            may_stay = any(key_of(pod) in rationed for pod in pods)
-            found |= dict.fromkeys(map(key_of, pods), replace(one, count=len(pods), homes=homes, may_stay=may_stay))
+            may_stay = any(pod.key in rationed for pod in pods)
+            found |= dict.fromkeys(
+                (pod.key for pod in pods), replace(one, count=len(pods), homes=homes, may_stay=may_stay)
+            )
         return found
 
     def _without(self, scenario: Scenario, pods: list[PodInfo]) -> Scenario:
@@ -110,11 +112,10 @@ class Disruption:
 
     def _refunded(self, namespace: str, leaving: list[PodInfo]) -> Iterator[Stored]:
         for name, held in self.before.quotas.get(namespace, {}).items():
-            present = list(self.before.pods.each(self.before.pods.in_namespace(namespace)))
             used = dict(held.used or {})
-            going = [pod for pod in leaving if not held.scopes or name in self._quotas_of(pod)]
+            going = [pod for pod in leaving if quota.counts(held.scopes, pod)]
             for key in held.hard:
-                if key not in used and not held.scopes and (now := quota.total_charge(key, present)):
+                if key not in used and (now := quota.used_by_pods(self.before, namespace, held, key)):
                     used[key] = now
                 if key in used:
                     used[key] = max(0, used[key] - self._returned(key, going))
@@ -126,14 +127,10 @@ class Disruption:
         shapes = [shape for pod in pods for shape, _ in self._replacements.of(pod).pod_set.variants[:1]]
         return sum(charged_for_old_pods(self.before, key, shapes[0], pods)) if shapes else 0
 
-    def _quotas_of(self, pod: PodInfo) -> set[str]:
-        shapes = [shape for shape, _ in self._replacements.of(pod).pod_set.variants[:1]]
-        return {name for shape in shapes for name, _ in quota.in_scope(Scenario(self.before), shape, shape.spec)}
-
     @property
     def needed(self) -> list[PodSet]:
         """The pod sets that the verdict is about: the wanted and the displaced, but not the Pending."""
-        return [*self.wanted, *dict.fromkeys(self.pod_set_of[key_of(pod)] for pod in self.leaving)]
+        return [*self.wanted, *dict.fromkeys(self.pod_set_of[pod.key] for pod in self.leaving)]
 
     @cached_property
     def outcomes(self) -> dict[PodKey, Outcome]:
@@ -145,7 +142,7 @@ class Disruption:
                 Outcome.MAY_MOVE,
                 "its StatefulSet starts it only after lower ordinals",
             )
-        stuck = {key_of(pod) for pod in self.leaving if outcomes[key_of(pod)] is not Outcome.MOVES}
+        stuck = {pod.key for pod in self.leaving if outcomes[pod.key] is not Outcome.MOVES}
         for key, why in self._evictions.held_up(stuck).items():
             outcomes[key] = Outcome.BLOCKED if outcomes[key] is Outcome.STRANDED else Outcome.MAY_MOVE
             self._held_back[key] = why
@@ -159,13 +156,13 @@ class Disruption:
     def _behind_an_ordinal(self, outcomes: dict[PodKey, Outcome]) -> list[PodKey]:
         first_stuck: dict[Hashable, int] = {}
         for pod in (*self.leaving, *self.pending):
-            if outcomes[key_of(pod)] is not Outcome.MOVES:
+            if outcomes[pod.key] is not Outcome.MOVES:
                 owner = (pod.namespace, pod.owner)
                 first_stuck[owner] = min(ordinal_of(pod), first_stuck.get(owner, ordinal_of(pod)))
         return [
-            key_of(pod)
+            pod.key
             for pod in self.leaving
-            if outcomes[key_of(pod)] is Outcome.MOVES and self._replacements.of(pod).ordered
+            if outcomes[pod.key] is Outcome.MOVES and self._replacements.of(pod).ordered
             if ordinal_of(pod) > first_stuck.get((pod.namespace, pod.owner), ordinal_of(pod))
         ]
 
@@ -174,7 +171,7 @@ class Disruption:
         """Whether everything that is needed gets a node, in any order."""
         if self._evictions.blocked or self.solution.at_least(self.wanted) < sum(one.count for one in self.wanted):
             return False
-        return all(self.outcomes[key_of(pod)] is Outcome.MOVES for pod in self.displaced)
+        return all(self.outcomes[pod.key] is Outcome.MOVES for pod in self.displaced)
 
     @cached_property
     def moved(self) -> dict[PodKey, PodInfo]:
@@ -182,7 +179,7 @@ class Disruption:
         landings = {pod_set: iter(self.solution.landings[pod_set]) for pod_set in self.pod_set_of.values()}
         found = {}
         for pod in (*self.leaving, *self.pending):
-            key, pod_set = key_of(pod), self.pod_set_of[key_of(pod)]
+            key, pod_set = pod.key, self.pod_set_of[pod.key]
             if self.outcomes[key] is not Outcome.BLOCKED and (landing := next(landings[pod_set], None)):
                 node, shape = self._node_name(landing[0]), pod_set.variants[landing[1]].pod
                 found[key] = pod._replace(
@@ -198,7 +195,7 @@ class Disruption:
         return next(self.after.nodes.each(1 << slot)).name
 
     def describe(self, pod: PodInfo) -> Displaced:
-        key = key_of(pod)
+        key = pod.key
         outcome = self.outcomes[key]
         causes = [self._evictions.blocked.get(key)]
         if pod_set := self.pod_set_of.get(key):
@@ -213,8 +210,8 @@ class Disruption:
         fleet, pods = self.after, []
         lost = list(fleet.nodes.each(self.lost))
         for pod in (*self.leaving, *self.pending):
-            stays = self.outcomes[key_of(pod)] is Outcome.BLOCKED
-            pods.append(self.moved.get(key_of(pod)) or (pod if stays else pod._replace(node="")))
+            stays = self.outcomes[pod.key] is Outcome.BLOCKED
+            pods.append(self.moved.get(pod.key) or (pod if stays else pod._replace(node="")))
         for index, pod_set in enumerate(self.wanted):
             landings = self.solution.landings[pod_set]
             for number in range(min(pod_set.count, len(landings) + _MOST_SHOWN_PENDING) if pod_set.variants else 0):

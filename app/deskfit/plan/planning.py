@@ -16,13 +16,13 @@ from deskfit.model.pod_info import PodInfo
 from deskfit.model.wording import counted, listed
 from deskfit.model.workloads import is_workload, parse_workload
 from deskfit.plan.additions import add_nodes
-from deskfit.plan.budgets import key_of
 from deskfit.plan.disruption import Disruption, Replacements
 from deskfit.plan.node_selection import BadQuestion, select_nodes, suggestion
 from deskfit.plan.pod_sets import AppliedWorkload, PodSet, replicas_of, wanted_desktops
 from deskfit.plan.recreation import Lookup, nothing_known
 from deskfit.plan.results import Displaced, FreeSeats, Outcome, Plan, PlanVerdict, Undrainable, Wanted
 from deskfit.plan.waves import Drain, schedule
+from deskfit.scheduler.pending import places_in_queue
 
 MOST_WANTED = 100_000
 _UNKNOWN_VOLUMES = ("the volumes of some claims",)
@@ -107,7 +107,12 @@ def make_plan(
 def describe_pending(context: Context, lookup: Lookup) -> list[Displaced]:
     """Lists the Pending desktops, each with what keeps it waiting."""
     state = Disruption(Replacements(context, lookup), context.fleet)
-    return [state.describe(pod) for pod in state.pending if PROFILE_LABEL in pod.labels]
+    places, found = places_in_queue(context.fleet), []
+    for pod in sorted(state.pending, key=lambda pod: places.get(pod.key, 0)):
+        if PROFILE_LABEL in pod.labels:
+            one, place = state.describe(pod), places.get(pod.key)
+            found.append(replace(one, reason=f"number {place} in the queue; {one.reason}") if place else one)
+    return found
 
 
 def _check(context: Context, question: Question) -> None:
@@ -176,7 +181,7 @@ def _answer(context: Context, lines: list[_Line], state: Disruption, draw: Draw)
     state.reasons.names = {one: line.replicas.title for line in lines if line.replicas for one in line.pod_sets}
     wanted = tuple(_wanted(line, state) for line in lines)
     displaced = tuple(map(state.describe, state.displaced))
-    blocked = sum(key_of(pod) not in state.pod_set_of for pod in state.displaced)
+    blocked = sum(pod.key not in state.pod_set_of for pod in state.displaced)
     alone = sum(one.count - one.placed.at_most for one in wanted)
     shortfall = max(solution.shortfall(needed).pods, alone) + blocked
     unsure = [one for one in needed if solution.at_least([one]) < one.count]
@@ -221,7 +226,7 @@ def _in_waves(
     found = schedule(fleet, drained, drain, progress)
     states = [state for _, state in (*found.waves, *found.refused)]
     first = _answer(context, lines, states[0], draw)
-    displaced = {key_of(pod): state.describe(pod) for state in states for pod in state.displaced}
+    displaced = {pod.key: state.describe(pod) for state in states for pod in state.displaced}
     verdicts = [PlanVerdict.FITS if wave.certain else PlanVerdict.MAY_FIT for wave, _ in found.waves]
     undrainable, shortfall = [], 0
     for node, state in found.refused:

@@ -15,6 +15,7 @@ from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.model.selectors import equalities
+from deskfit.model.waiting import without_gate
 from deskfit.model.workloads import Workload, ordinal_range, parse_workload, volume_claim_templates
 from deskfit.plan.recreation import Lookup, recreated
 from deskfit.solver.budget import StepBudget
@@ -140,7 +141,7 @@ def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replaceme
         if pod.node:
             pod_set = _pod_set(context, parse_workload(manifest, pod.namespace))
         else:
-            shape = scheduler_sees(context, manifest, pod.namespace)
+            shape = scheduler_sees(context, without_gate(manifest), pod.namespace)
             pod_set = PodSet(1, (TierPod(shape),), pod.namespace, pod.labels.get(PROFILE_LABEL), admitted=True)
             if shape.scheduler != DEFAULT_SCHEDULER:
                 pod_set = replace(pod_set, unknown=f"the scheduler {shape.scheduler} places it")

@@ -96,7 +96,7 @@ class ProblemBuilder:
     def _allowances(self, pod_set: PodSet, pod: PodShape) -> list[quota.Allowance]:
         if pod_set.admitted or pod.namespace not in self._scenario.fleet.quotas:
             return []
-        found = quota.allowances(self._scenario, pod, pod.spec)
+        found = quota.allowances(self._scenario, pod)
         if pod_set.replaces:  # its claims take the place of its predecessor's
             return found
         fresh = (

@@ -1,5 +1,6 @@
 """Merges one choice of a profile into one Pod. What is the same for every Pod comes from the InjectionPlan."""
 
+import re
 from collections.abc import Sequence
 
 from deskfit.model.fields import Json, Path, get_labels, get_str
@@ -24,6 +25,8 @@ from deskfit.profiles.pod_edit import PodEdit
 from deskfit.profiles.record import Record, write_record
 from deskfit.profiles.schema import DesktopProfile
 
+_GPU_RUNTIME = re.compile("nvidia|gpu|rocm|amd|cdi")
+_SANDBOX = re.compile("kata|gvisor|runsc")
 _SPEC = ("spec",)
 _LABELS = ("metadata", "labels")
 _ANNOTATIONS = ("metadata", "annotations")
@@ -59,13 +62,16 @@ class Application:
         if profile.spec.ha.key or profile.spec.ha.preferred_key:
             self._separate(merger, template_of)
         merger.finish(first_pass=not earlier)
+        runtime = self._add_runtime_class() or bool(earlier and earlier.runtime)
         self._add_settings()
         if self.draft.patch or not earlier:
             own = dict(earlier.own) | merger.own if earlier and not narrowed else merger.own
             asked = earlier.asked if earlier else bool(pod.gpu_requests or pod.gpu_claim)
             selected = selected or bool(earlier and earlier.selected)
             tier, resource = self._choice
-            record = Record(profile.name, profile.digest, desktop, resource, tuple(own.items()), tier, asked, selected)
+            record = Record(
+                profile.name, profile.digest, desktop, resource, tuple(own.items()), tier, asked, selected, runtime
+            )
             self.draft.set(_ANNOTATIONS, APPLIED_ANNOTATION, write_record(record))
 
     def _say(self, rule: RuleId, path: Path, message: str, *hints: str, severity: Severity = Severity.WARNING) -> None:
@@ -202,13 +208,23 @@ class Application:
             RuleId.HA_WITHOUT_GROUP, _LABELS, message, hint, severity=Severity.WARNING if promised else Severity.NOTE
         )
 
+    def _add_runtime_class(self) -> bool:
+        """Gives the Pod the profile's RuntimeClass, and returns whether it did. KubeVirt sets a launcher's own."""
+        wanted, name = self._profile.spec, self._profile.spec.runtime_class_name
+        if not name or self._pod.is_launcher or get_str(self._pod.spec, "runtimeClassName", _SPEC):
+            return False
+        # A node with no GPU lacks that handler. A sandbox is kept all the same: to wait is safer than to do without.
+        has_lost_its_gpu = wanted.gpu and not wanted.tiers[self._choice.tier]
+        if has_lost_its_gpu and _GPU_RUNTIME.search(name) and not _SANDBOX.search(name):
+            return False
+        self.draft.set(_SPEC, "runtimeClassName", name)
+        return True
+
     def _add_settings(self) -> None:
         draft, spec, wanted = self.draft, self._pod.spec, self._profile.spec
         for key, value in wanted.annotations.items():
             if key not in self._pod.annotations:
                 draft.set(_ANNOTATIONS, key, value)
-        if wanted.runtime_class_name and not get_str(spec, "runtimeClassName", _SPEC):
-            draft.set(_SPEC, "runtimeClassName", wanted.runtime_class_name)
         if wanted.priority_class_name and not get_str(spec, "priorityClassName", _SPEC):
             draft.set(_SPEC, "priorityClassName", wanted.priority_class_name)
             # The API server has filled these in for a Pod with no class, and refuses them beside one.

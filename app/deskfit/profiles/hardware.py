@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 
 from deskfit.model.fields import Json, Labels
 from deskfit.model.instance_types import INSTANCE_TYPE
+from deskfit.model.names import MIG_CHANGING, MIG_STATE
 from deskfit.model.nodes import Node, PendingCapacity
 from deskfit.model.wording import counted
 from deskfit.profiles.gpu import naming
@@ -38,7 +39,6 @@ _UNMODELLED = {
 _MOST_CARDS = 16
 _MOST_SLICES = 7
 _MOST_REPLICAS = 48
-_MIG_STATE = "nvidia.com/mig.config.state"
 # The GPU Operator's labels, which say what it runs on a node.
 _WORKLOAD = "nvidia.com/gpu.workload.config"
 _DEPLOY = "nvidia.com/gpu.deploy."
@@ -170,14 +170,15 @@ class Hardware:
         labels = node.labels
         if not _runs_device_plugin(labels):
             return None
-        repartitioning = labels.get(_MIG_STATE) in ("pending", "rebooting")
+        repartitioning = labels.get(MIG_STATE) in MIG_CHANGING
         if self._offered(node) and not repartitioning:
             return PendingCapacity({}, _DISCOVERED) if self._awaits_labels(labels) else None
         if not (vendor := self._vendor(labels)):
             return None
         expected = self.expected(labels)
         if repartitioning or not self._is_named(labels):
-            most = {DEFAULT_RESOURCE[vendor]: _MOST_CARDS * _MOST_SLICES}
+            coming = _coming_slices(labels) if repartitioning else []
+            most = dict.fromkeys([DEFAULT_RESOURCE[vendor], *coming], _MOST_CARDS * _MOST_SLICES)
             return PendingCapacity(expected | most, (DEFAULT_RESOURCE[vendor].removesuffix("gpu"),))
         # Capacity outlasts a restart of the device plugin, and is exact.
         amounts = {name: node.capacity.get(name) or count for name, count in expected.items()}
@@ -241,6 +242,13 @@ def _runs_device_plugin(labels: Labels) -> bool:
         return True
     for_others = labels.get(_WORKLOAD, "").startswith("vm-") or labels.get(f"{_DEPLOY}dra-driver") == "true"
     return not for_others
+
+
+def _coming_slices(labels: Labels) -> list[str]:
+    """Names the resource that a MIG change will bring, if the GPU Operator's configuration is named for its slice."""
+    size = labels.get("nvidia.com/mig.config", "").removeprefix("all-")
+    is_mixed = labels.get("nvidia.com/mig.strategy") == "mixed"
+    return [SLICE_PREFIX + size] if is_mixed and naming.slice_of(SLICE_PREFIX + size) else []
 
 
 def objection(gpu: Gpu, device: Device) -> str | None:

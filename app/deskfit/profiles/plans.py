@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.nodes import MIG_SETTLED
 from deskfit.model.fields import Json
 from deskfit.model.names import HOSTNAME
 from deskfit.model.pools import KARPENTER_POOL_LABEL
@@ -76,6 +77,8 @@ def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, s
             unusable.append(signature)
     names = sorted({node.labels[key] for node in groups.nodes.each(named)})
     rules: Selector = (Requirement(key, "NotIn", tuple(names)),) if names else ()
+    if groups.in_mig_change & usable:  # a pod that starts there holds a card, and the change then fails
+        rules += (MIG_SETTLED,)
     if spec.ha.spreads and spec.ha.key != HOSTNAME:
         rules += _idle_domains(groups, spec, gpu, resource, usable)
     launchable = {each.signature for each in future_nodes if each.pool.is_karpenter}
@@ -172,7 +175,8 @@ class Plans:
         spec, seen = profile.spec, None
         if (gpu := spec.tiers[choice.tier]) and choice.resource:
             seen = observe(self._groups, spec, gpu, choice.resource, spreads=spreads or spec.ha.spreads)
-        return _build(profile, choice, seen, any(pool.is_karpenter for pool in self._groups.pools))
+        avoided = self._groups.model_labels if spec.gpu and not gpu else ()
+        return _build(profile, choice, seen, any(pool.is_karpenter for pool in self._groups.pools), avoided)
 
     def _findings(self, profile: DesktopProfile) -> ProfileFindings:
         names = sorted({*self._groups.resources, *profile.spec.resource_names})
@@ -191,13 +195,18 @@ def _check(hardware: Hardware, profile: DesktopProfile, shown: tuple[tuple[Signa
 
 
 @lru_cache(maxsize=_CACHE_SIZE)
-def _build(profile: DesktopProfile, choice: Choice, seen: Observation | None, has_node_pools: bool) -> InjectionPlan:
+def _build(
+    profile: DesktopProfile, choice: Choice, seen: Observation | None, has_node_pools: bool, avoided: tuple[str, ...]
+) -> InjectionPlan:
+    """`avoided` are the labels of GPU nodes, on which a desktop with no GPU would take the CPUs of one that has."""
     spec = profile.spec
     gpu, extra = spec.tiers[choice.tier], node_rules(spec)
     for_gpu = _gpu_rules(gpu, choice.resource, seen) if gpu and seen else _GpuRules([()])
     written: list[Preference] = [(rule.weight, (rule.requirement,)) for rule in spec.nodes.preferred]
     if gpu:
         written += [(_AVOID_WEIGHT, (none_of(LOAD_LABELS[state], ()),)) for state in dict.fromkeys(spec.avoid)]
+    if avoided:
+        written.append((_HEAVIEST, tuple(Requirement(key, "DoesNotExist") for key in avoided)))
     liked = [*for_gpu.preferences, *written]
     beside_terms = _harmless_first(liked) if has_node_pools or (seen and seen.platforms.karpenter) else liked
     near: dict[str, list[Json]] = {"required": [], "preferred": []}

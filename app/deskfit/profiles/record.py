@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from deskfit.model.fields import MAX_RULES, Json, Path, descend, each_map, get_list, get_str
-from deskfit.model.names import APPLIED_ANNOTATION, HOSTNAME, PREFERRED, REQUIRED
+from deskfit.model.names import APPLIED_ANNOTATION, HOSTNAME, MIG_STATE, PREFERRED, REQUIRED
 from deskfit.profiles.claims import ENTRY
 from deskfit.profiles.containers import read_containers
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
@@ -42,6 +42,7 @@ class Record(NamedTuple):
     tier: int = 0  # 0 is the profile's own gpu section; its fallbacks follow
     asked: bool = False  # the Pod brought its own request or claim for a GPU
     selected: bool = False  # it was given a node selector for the accelerator
+    runtime: bool = False  # it was given the profile's RuntimeClass
 
 
 @lru_cache(maxsize=1024)
@@ -65,8 +66,8 @@ def _read_record(annotation: str) -> Record | None:
         return None
     if not all(isinstance(text, str) for text in texts) or not _is_size(tier):
         return None
-    asked, selected = fields.get("asked") is True, fields.get("selected") is True
-    return Record(texts[0], texts[1], texts[2], texts[3], own, tier, asked, selected)
+    asked, selected, runtime = (fields.get(flag) is True for flag in ("asked", "selected", "runtime"))
+    return Record(texts[0], texts[1], texts[2], texts[3], own, tier, asked, selected, runtime)
 
 
 def _is_size(value: object) -> bool:
@@ -158,6 +159,9 @@ def withdraw(pod: Json, hardware: Hardware) -> PodEdit:
     _take_device(draft, pod, record)
     if record.selected and GKE_ACCELERATOR in descend(pod, "spec", "nodeSelector"):
         draft.remove(("spec", "nodeSelector"), GKE_ACCELERATOR)
+    for key in ("runtimeClassName", "overhead") if record.runtime else ():
+        if key in descend(pod, "spec"):
+            draft.remove(("spec",), key)
     if record.resource:
         _take_terms(draft, _entries(pod, "requiredNodes"), own.get("requiredNodes", 0), hardware)
 
@@ -231,7 +235,7 @@ def _is_gpu_rule(rule: Json, hardware: Hardware) -> bool:
     key = get_str(rule, "key", ())
     if key == HOSTNAME:
         return rule.get("operator") == "Exists"  # earlier releases added it, and Karpenter cannot bear it
-    return hardware.reads(key) or key.startswith("deskfit.io/")
+    return hardware.reads(key) or key.startswith("deskfit.io/") or key == MIG_STATE
 
 
 def _is_gpu_preference(entry: Json, hardware: Hardware) -> bool:

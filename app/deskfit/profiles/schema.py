@@ -38,6 +38,10 @@ class Fallback(Section):
 
     gpus: list[Gpu] = Field(default=[], max_length=4, description="Each a whole gpu section, tried in order.")
     cpu: bool = Field(default=False, description="Last of all, run with no GPU.")
+    when_can_preempt: Literal["next-tier", "preempt"] = Field(
+        default="next-tier",
+        description="Whether a desktop takes a free fallback, or evicts a pod of a lower priority for a better GPU.",
+    )
 
 
 class Ha(Section):
@@ -168,8 +172,9 @@ class ProfileSpec(Section):
 
     gpu: Gpu | None = None
     fallback: Fallback = Field(default_factory=Fallback)
-    when_full: Literal["wait", "deny"] = Field(
-        default="wait", description="With no free seat, whether a Pod is left Pending or refused at once."
+    when_full: Literal["wait", "deny", "queue"] = Field(
+        default="wait",
+        description="With no free seat, whether a Pod is left Pending, refused at once, or queued in order.",
     )
     avoid: list[Literal["hot", "busy", "memory-full"]] = Field(
         default=[], max_length=3, description="Prefer nodes that `deskfit label-nodes` has not marked so."

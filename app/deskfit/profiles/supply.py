@@ -86,7 +86,8 @@ def _sources(
 
 def excluded_nodes(groups: NodeGroups, gpu: Gpu, resource: str) -> list[tuple[str, Bits]]:
     reasons: dict[str, Bits] = {}
-    left = groups.nodes.known
+    changing = groups.in_mig_change & groups.able(resource)
+    left = groups.nodes.known & ~changing
     for name in dict.fromkeys((resource, *groups.resources)):
         able = left & groups.able(name)
         left &= ~able
@@ -103,7 +104,11 @@ def excluded_nodes(groups: NodeGroups, gpu: Gpu, resource: str) -> list[tuple[st
                 reason = f"have fewer than {gpu.count} GPUs" if name == resource else f"offer {name}, not {resource}"
                 bits &= too_few if name == resource else bits
             reasons[reason] = reasons.get(reason, 0) | bits
-    found = [("have no GPU", left), *sorted(reasons.items(), key=lambda item: (-item[1].bit_count(), item[0]))]
+    found = [
+        ("have no GPU", left),
+        ("are in the midst of a MIG change", changing),
+        *sorted(reasons.items(), key=lambda item: (-item[1].bit_count(), item[0])),
+    ]
     return [(reason, bits) for reason, bits in found if bits]
 
 

@@ -11,7 +11,7 @@ from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, from_mask, slots, union
 from deskfit.model.fields import Json
 from deskfit.model.findings import RuleId
-from deskfit.model.names import ZONE
+from deskfit.model.names import PROFILE_LABEL, ZONE
 from deskfit.model.nodes import Node
 from deskfit.model.pods import PodShape
 from deskfit.model.resources import format_units
@@ -25,6 +25,7 @@ from deskfit.reports.status import count_desktops
 from deskfit.scheduler.devices.wording import claimed_models, per_class
 from deskfit.scheduler.filtering import by_first_obstacle, first_refusals
 from deskfit.scheduler.framework import Obstacle
+from deskfit.scheduler.pending import queue_of
 from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 
 _MOST_REASONS = 4
@@ -66,6 +67,7 @@ class Capacity:
     worst_zone: Loss | None
     zone_losses: tuple[ZoneLoss, ...]
     notes: tuple[str, ...]
+    queued: tuple[str, ...] = field(default=(), kw_only=True)  # NAMESPACE/NAME, in the order in which they are served
     # For the map, by the slots of the nodes. These three are not public.
     total_room: Column = field(compare=False, repr=False)
     free_room: Column = field(compare=False, repr=False)
@@ -79,6 +81,7 @@ class Capacity:
             "eligibleNodes": self.eligible_nodes,
             "running": self.running,
             "pending": self.pending,
+            "queued": list(self.queued),
             "fallback": self.fallback,
             "total": self.total,
             "free": self.free,
@@ -122,6 +125,9 @@ def count_seats(
         eligible_nodes=int(np.count_nonzero(emptied.room)),
         running=desktops.running,
         pending=desktops.pending,
+        queued=tuple(
+            f"{pod.namespace}/{pod.name}" for pod in queue_of(context.fleet) if pod.labels.get(PROFILE_LABEL) == name
+        ),
         fallback=desktops.fallback,
         # Desktops that are unevenly spread can leave more seats than an even start would.
         total=max(emptied.count(left_if_emptied), free),

@@ -6,14 +6,14 @@ from dataclasses import replace
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
-from deskfit.model.device_claims import ClaimReference, made_claims
+from deskfit.model.device_claims import made_claims
 from deskfit.model.fields import Json, identity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.profiles.choices import NO_GPU, Choice
 from deskfit.profiles.injection import Injection, Injector, applied_profile
 from deskfit.profiles.schema import DesktopProfile, ProfileSpec
-from deskfit.scheduler.devices.needs import charged_for_pod, is_claim_key
+from deskfit.scheduler.devices.needs import why_no_claim
 
 
 class _AddsNothing(Injector):
@@ -67,17 +67,6 @@ def missing_claims(fleet: Fleet, pod: Json) -> Iterator[str]:
             ):
                 yield f"ResourceClaim {one.claim} does not exist, so the scheduler does not try the pod"
         elif kinds.CLAIM_TEMPLATE.name in fleet.listed:
-            cause = _why_not(fleet, namespace, one)
+            awaited = "the controller has yet to do that; its FailedResourceClaimCreation events tell of any error"
+            cause = why_no_claim(fleet, namespace, one) or awaited
             yield f"the scheduler does not try the pod until its claim {one.name} is made: {cause}"
-
-
-def _why_not(fleet: Fleet, namespace: str, reference: ClaimReference) -> str:
-    if reference.template not in fleet.store(kinds.CLAIM_TEMPLATE, namespace):
-        return f"ResourceClaimTemplate {reference.template} does not exist in this namespace"
-    charges = charged_for_pod(fleet, namespace, (reference,))
-    for name, quota in fleet.store(kinds.QUOTA, namespace).items():
-        for key in filter(is_claim_key, quota.hard):
-            used, hard = (quota.used or {}).get(key, 0), quota.hard[key]
-            if not quota.scopes and charges[key] and used + charges[key] > hard:
-                return f"quota {name} has {used} of {hard} {key} in use, and the claim takes {charges[key]}"
-    return "the controller has yet to do that; its FailedResourceClaimCreation events tell of any error"

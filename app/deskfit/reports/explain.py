@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deskfit.admission.candidates import Seat
-from deskfit.admission.select_gpu import choice_for
+from deskfit.admission.select_gpu import choose, new_pod_for
 from deskfit.apiserver.preparation import prepare
 from deskfit.checks.evaluation import evaluate
 from deskfit.checks.judging import judge
@@ -18,15 +18,16 @@ from deskfit.model.findings import Bounds, Finding, Judgement, RuleId, Severity,
 from deskfit.model.names import PROFILE_LABEL, REVISION_HASH, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
-from deskfit.model.waiting import scheduler_refusal
+from deskfit.model.waiting import scheduler_refusal, without_gate
 from deskfit.model.workloads import Workload, parse_workload
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.record import read_record
 from deskfit.reports.attempt import Attempt, attempt
 from deskfit.reports.drift import hints_for, injection_fault
 from deskfit.reports.existing_pod import after_admission, missing_claims, with_own_claims
-from deskfit.reports.pending import beside_a_seat, missed_seat
+from deskfit.reports.pending import beside_a_seat, missed_seats
 from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.pending import places_in_queue
 from deskfit.solver.problem import UNLIMITED
 from deskfit.solver.simulation import one_placement
 from deskfit.workloads.replica_fit import ReplicaFit
@@ -62,6 +63,7 @@ class Explanation:
     owner: Judgement | None = None  # of a Pod's workload, to which the fixes belong
     scheduler: str | None = None  # what the real scheduler said when it last refused the Pending pod
     choices: tuple[GpuChoice, ...] = ()  # of the replica; empty if it has only one
+    queue_place: int | None = None  # of a queued Pod, among those of its profile
 
     @property
     def own_findings(self) -> list[Finding]:
@@ -73,6 +75,7 @@ class Explanation:
         return {
             **self.judgement.to_json(),
             "node": self.node,
+            "queuePlace": self.queue_place,
             "scheduler": self.scheduler,
             "choices": [choice._asdict() for choice in self.choices],
             "owner": self.owner.to_json() if self.owner else None,
@@ -93,7 +96,12 @@ def explain_pod(context: Context, manifest: Json, owner: Json | None = None) -> 
     if pod.node:
         placed = Judgement("Pod", pod.namespace, pod.name, 1, Bounds(1, 1), Verdict.FITS, findings=history)
         return Explanation(placed, node=pod.node)
-    found = _explain(after_admission(context.with_new_budget(), pod), parse_workload(with_own_claims(manifest)))
+    found = _explain(
+        after_admission(context.with_new_budget(), pod), parse_workload(with_own_claims(without_gate(manifest)))
+    )
+    if place := places_in_queue(context.fleet).get((pod.namespace, pod.name)):
+        queued = f"it is number {place} in the queue of profile {pod.labels.get(PROFILE_LABEL)}, and starts in its turn"
+        found = replace(found, held=(queued, *found.held), queue_place=place)
     if unclaimed := tuple(missing_claims(context.fleet, manifest)):
         found = replace(found, held=(*unclaimed, *found.held))
     return replace(
@@ -111,8 +119,8 @@ def _since_admission(context: Context, pod: PodInfo) -> Iterator[Finding]:
     if (name := pod.labels.get(PROFILE_LABEL)) is None:
         return
     known = context.fleet.pods.get(pod.namespace, pod.name)
-    if known and not pod.node and (missed := missed_seat(context.with_new_budget(), known)):
-        yield beside_a_seat(f"pod {pod.name}", missed)
+    if known and not pod.node and (missed := missed_seats(context, [known])):
+        yield beside_a_seat(f"pod {pod.name}", *missed.values())
     record = read_record(pod.applied)
     if fault := injection_fault(context, pod, name):
         rule, severity, message = fault
@@ -149,7 +157,7 @@ def _as_it_runs(fleet: Fleet, workload: Workload) -> Json | None:
     pods = _pods_of(fleet, workload.namespace, workload.adapter.pod_owner(workload.kind, workload.name))
     revisions = {pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH) for pod in pods}
     bound = sum(bool(pod.node) for pod in pods)
-    if not bound or len(revisions) > 1 or workload.replicas_path != ("spec", "replicas"):
+    if not pods or len(revisions) > 1 or workload.replicas_path != ("spec", "replicas"):
         return None
     return {**workload.manifest, "spec": {**workload.spec, "replicas": bound}}
 
@@ -189,7 +197,8 @@ def _taken(context: Context, fit: ReplicaFit, turn: Turn) -> Choice:
     offered = [choice for choice, _ in fit.resolved.choices]
     usable = [choice for choice, each in zip(offered, turn.by_choice, strict=True) if _open_nodes(each)]
     if turn.number == 1 and not fit.scenario.without:
-        chosen = choice_for(context, prepare(context, fit.resolved.workload))
+        new_pod = new_pod_for(context, prepare(context, fit.resolved.workload))
+        chosen = choose(new_pod) if new_pod else None
         choice = chosen.injection.choice if chosen else None
         # The claims of a StatefulSet's ordinal can close what looked free.
         if chosen and choice in offered and (choice in usable or chosen.seat is not Seat.FREE):

@@ -13,7 +13,6 @@ from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json
 from deskfit.model.names import PROFILE_LABEL, ZONE
 from deskfit.model.pod_info import PodInfo
-from deskfit.plan.budgets import key_of
 from deskfit.plan.disruption import Disruption, Replacements
 from deskfit.plan.pod_sets import PodSet
 from deskfit.plan.recreation import Lookup
@@ -44,7 +43,7 @@ class LostNodes:
 
     def _pod_sets(self, profile: str) -> list[PodSet]:
         pods = (pod for pod in self._state.displaced if pod.labels[PROFILE_LABEL] == profile)
-        return list(dict.fromkeys(self._state.pod_set_of[key_of(pod)] for pod in pods))
+        return list(dict.fromkeys(self._state.pod_set_of[pod.key] for pod in pods))
 
     def shortfall(self, profile: str) -> int:
         """Returns a lower bound on the profile's desktops that get no node, even if they come first."""
@@ -65,7 +64,7 @@ class LostNodes:
         return tuple(
             Stranded(pod.namespace, pod.name, pod.node, hopeless[pod_set])
             for pod in state.displaced
-            if (pod_set := state.pod_set_of[key_of(pod)]) in hopeless
+            if (pod_set := state.pod_set_of[pod.key]) in hopeless
         )
 
 

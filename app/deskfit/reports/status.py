@@ -1,7 +1,6 @@
 """A profile's seats and desktops in figures, for its status and the metrics."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ class Desktops(NamedTuple):
     pending: int
     fallback: int
     outdated: int
+    queued: int  # of the pending
 
 
 def count_desktops(profile_seats: ProfileSeats) -> Desktops:
@@ -33,58 +33,36 @@ def count_desktops(profile_seats: ProfileSeats) -> Desktops:
         record = read_record(annotation)
         fallback += number if record and record.tier else 0
         outdated += 0 if record and (record.profile, record.digest) == (profile.name, profile.digest) else number
-    return Desktops(len(slots), running, len(staying) - running, fallback, outdated)
-
-
-class ZoneFigures(NamedTuple):
-    name: str
-    total: int
-    free: int
-
-
-@dataclass(frozen=True, slots=True)
-class SeatFigures:
-    """What a profile's status and the metrics show."""
-
-    total: int
-    free: int
-    pods: int
-    pending: int
-    fallback: int
-    outdated: int
-    eligible_nodes: int
-    zones: tuple[ZoneFigures, ...]  # the room on their nodes, before HA
-
-    def to_status(self) -> Json:
-        return {
-            "eligibleNodes": self.eligible_nodes,
-            "totalSeats": self.total,
-            "freeSeats": self.free,
-            "pods": self.pods,
-            "pendingPods": self.pending,
-            "fallbackPods": self.fallback,
-            "outdatedPods": self.outdated,
-            "zones": [{"name": zone.name, "totalSeats": zone.total, "freeSeats": zone.free} for zone in self.zones],
-        }
-
-
-def profile_figures(context: Context, name: str) -> SeatFigures:
-    profile_seats = ProfileSeats(context, name)
-    now, emptied = profile_seats.now(), profile_seats.emptied()
-    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(profile_seats), now.count(left_now)
-    in_zones = (totals(zones.codes, seats.room, len(zones.names)).tolist() for seats in (emptied, now))
-    return SeatFigures(
-        total=max(emptied.count(left_if_emptied), free),
-        free=free,
-        pods=desktops.pods,
-        pending=desktops.pending,
-        fallback=desktops.fallback,
-        outdated=desktops.outdated,
-        eligible_nodes=int(np.count_nonzero(emptied.room)),
-        zones=tuple(sorted(zone for zone in map(ZoneFigures, zones.names, *in_zones) if zone.total)),
-    )
+    queued = np.isin(slots, [slot for members in index.queued.values() for slot in members]).sum()
+    return Desktops(len(slots), running, len(staying) - running, fallback, outdated, int(queued))
 
 
 def profile_status(context: Context, name: str) -> Json:
-    """What `kubectl get desktopprofiles` shows."""
-    return profile_figures(context, name).to_status()
+    """Returns a profile's status. The figures of a zone are the room on its nodes, before HA."""
+    seats = ProfileSeats(context, name)
+    now, emptied = seats.now(), seats.emptied()
+    zones, desktops, free = context.fleet.nodes.domains(ZONE), count_desktops(seats), now.count(left_now)
+    in_zones = (totals(zones.codes, one.room, len(zones.names)).tolist() for one in (emptied, now))
+    tiers = [
+        {"tier": index, "gpu": gpu.summary if gpu else "no GPU", "totalSeats": 0, "freeSeats": 0}
+        for index, gpu in enumerate(seats.profile.spec.tiers)
+    ]
+    for kind, total, left in zip(seats.kinds, emptied.by_choice(left_if_emptied), now.by_choice(left_now), strict=True):
+        tier: Json = tiers[kind.choice.tier]
+        tier["totalSeats"], tier["freeSeats"] = tier["totalSeats"] + max(total, left), tier["freeSeats"] + left
+    return {
+        "eligibleNodes": int(np.count_nonzero(emptied.room)),
+        "totalSeats": max(emptied.count(left_if_emptied), free),
+        "freeSeats": free,
+        "pods": desktops.pods,
+        "pendingPods": desktops.pending,
+        "queuedPods": desktops.queued,
+        "fallbackPods": desktops.fallback,
+        "outdatedPods": desktops.outdated,
+        "tiers": tiers,
+        "zones": [
+            {"name": zone, "totalSeats": total, "freeSeats": left}
+            for zone, total, left in sorted(zip(zones.names, *in_zones, strict=True))
+            if total
+        ],
+    }

@@ -110,6 +110,11 @@ class FilterResults(CycleState):
             problem = problem._replace(room=np.minimum(problem.room, capacity))
         return problem
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether the room is there whatever the plugins choose."""
+        return not self._sure_capacities
+
     def on_new_node(self, node: NodeTemplate) -> int:
         return min(plugin.on_new_node(node, self) for plugin in self.plugins)
 

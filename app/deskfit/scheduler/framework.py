@@ -108,6 +108,7 @@ class Shortage(NamedTuple):
     problem: Problem  # as far as the filters up to this one have narrowed it
     written: PodShape  # the pod before injection
     profile: str | None
+    has_fallback: bool
     is_gpu: Callable[[str], bool]
     names_pods: bool
     volumes: list[VolumeConstraints]  # the pod's, and then those of single replicas

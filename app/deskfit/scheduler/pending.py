@@ -1,5 +1,6 @@
 """Pods that have no node yet, and where each of them can go."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
@@ -9,6 +10,7 @@ from deskfit.context import Context
 from deskfit.fleet.bits import Bits, from_mask
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, identity
+from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.model.waiting import Waiting
@@ -55,3 +57,21 @@ def is_held_back(filtered: FilterResults) -> bool:
 def open_nodes(filtered: FilterResults) -> Bits:
     """Returns the nodes that would take the pod now."""
     return 0 if is_held_back(filtered) else from_mask(filtered.problems()[0].open_rows())
+
+
+def queue_of(fleet: Fleet) -> list[PodInfo]:
+    """Lists the queued desktops in the order in which they are served."""
+    return sorted(fleet.pods.each(slot for slots in fleet.pods.queued.values() for slot in slots), key=turn_of)
+
+
+def turn_of(pod: PodInfo) -> tuple[int, float, str, str]:
+    return -pod.priority, pod.waiting.since if pod.waiting else 0, pod.namespace, pod.name
+
+
+def places_in_queue(fleet: Fleet) -> dict[tuple[str, str], int]:
+    """Gives each queued desktop its place among those of its profile, from 1."""
+    places, seen = {}, Counter[str | None]()
+    for pod in queue_of(fleet):
+        seen[profile := pod.labels.get(PROFILE_LABEL)] += 1
+        places[pod.namespace, pod.name] = seen[profile]
+    return places

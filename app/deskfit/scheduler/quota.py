@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import Json
-from deskfit.model.pod_info import PodInfo
+from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.pods import PodShape
 from deskfit.model.policies import Quota, quota_resource
 from deskfit.model.resources import all_containers, container_amounts
+from deskfit.model.selectors import Requirement, Selector
 from deskfit.model.storage import Claim, ephemeral_claims
 from deskfit.scheduler.devices.needs import claim_usage, is_claim_key
 from deskfit.scheduler.scenario import Scenario
@@ -39,6 +41,7 @@ class Allowance(NamedTuple):
     granted: int = 0
     held: int = 0
     once: bool = False  # `each` is a claim that all replicas share
+    scopes: Selector = ()
 
     @property
     def entry(self) -> QuotaEntry:
@@ -57,11 +60,15 @@ class Allowance(NamedTuple):
     def taken_by(self, pod: PodInfo | PodShape) -> int:
         if _counts_claims(self.key):
             return self.each
+        if self.scopes and not counts(self.scopes, pod if isinstance(pod, PodInfo) else _as_record(pod)):
+            return 0
         return charge(self.key, pod.requests, pod.limits)
 
     def without(self, pods: Iterable[PodInfo]) -> "Allowance":
         """Returns the allowance as it is once these other pods have left."""
-        return self._replace(others=max(0, self.others - total_charge(self.key, pods)))
+        return self._replace(
+            others=max(0, self.others - sum(self.taken_by(pod) for pod in pods if not _counts_claims(self.key)))
+        )
 
 
 def charge(key: str, requests: dict[str, int], limits: dict[str, int]) -> int:
@@ -74,53 +81,71 @@ def charge(key: str, requests: dict[str, int], limits: dict[str, int]) -> int:
     return (limits if key.startswith("limits.") else requests).get(resource, 0)
 
 
-def in_scope(scenario: Scenario, pod: PodShape, spec: Json) -> Iterator[tuple[str, Quota]]:
-    quotas = scenario.fleet.quotas.get(pod.namespace)
-    if not quotas:
-        return
-    best_effort = not any(name in pod.requests or name in pod.limits for name in _COMPUTE)
-    terms = [*pod.affinity, *pod.anti_affinity, *(t for _, t in pod.preferred_affinity + pod.preferred_anti_affinity)]
-    facts = {
-        "BestEffort": best_effort,
-        "NotBestEffort": not best_effort,
-        "Terminating": spec.get("activeDeadlineSeconds") is not None,
-        "NotTerminating": spec.get("activeDeadlineSeconds") is None,
-        "CrossNamespacePodAffinity": any(
-            term.namespaces != (pod.namespace,) or term.namespace_selector is not None for term in terms
-        ),
-    }
-    for name, quota in quotas.items():
-        if all(
-            scope.operator in ("In", "NotIn", "Exists", "DoesNotExist")
-            and scope.accepts(spec.get("priorityClassName") or None)
-            if scope.key == "PriorityClass"
-            else facts.get(scope.key, False)
-            for scope in quota.scopes
-        ):
-            yield name, quota
+def in_scope(scenario: Scenario, pod: PodShape) -> Iterator[tuple[str, Quota]]:
+    """Yields the namespace's quotas that count a new pod."""
+    if quotas := scenario.fleet.quotas.get(pod.namespace):
+        record = _as_record(pod)
+        yield from ((name, quota) for name, quota in quotas.items() if counts(quota.scopes, record))
 
 
-def allowances(scenario: Scenario, pod: PodShape, spec: Json) -> list[Allowance]:
+def _as_record(pod: PodShape) -> PodInfo:
+    preferred = (term for _, term in pod.preferred_affinity + pod.preferred_anti_affinity)
+    return pod.on_node("", "", Owner("Pod", ""))._replace(anti_affinity=(*pod.affinity, *pod.anti_affinity, *preferred))
+
+
+def used_by_pods(fleet: Fleet, namespace: str, quota: Quota, key: str) -> int:
+    """Adds up what the pods in the view take of a quota's entry."""
+    return total_charge(
+        key, (pod for pod in fleet.pods.each(fleet.pods.in_namespace(namespace)) if counts(quota.scopes, pod))
+    )
+
+
+def counts(scopes: Selector, pod: PodInfo) -> bool:
+    """Tells whether a pod is in all scopes of a quota."""
+    return all(_is_in(scope, pod) for scope in scopes)
+
+
+def _is_in(scope: Requirement, pod: PodInfo) -> bool:
+    match scope.key:
+        case "PriorityClass":
+            return scope.operator in ("In", "NotIn", "Exists", "DoesNotExist") and scope.accepts(
+                pod.priority_class or None
+            )
+        case "BestEffort" | "NotBestEffort":
+            return any(name in pod.requests or name in pod.limits for name in _COMPUTE) == (
+                scope.key == "NotBestEffort"
+            )
+        case "Terminating" | "NotTerminating":
+            return pod.has_deadline == (scope.key == "Terminating")
+        case "CrossNamespacePodAffinity":
+            terms = pod.anti_affinity
+            return any(term.namespaces != (pod.namespace,) or term.namespace_selector is not None for term in terms)
+    return False
+
+
+def allowances(scenario: Scenario, pod: PodShape) -> list[Allowance]:
     found = []
     pods = scenario.fleet.pods
-    for name, quota in in_scope(scenario, pod, spec):
+    for name, quota in in_scope(scenario, pod):
         for key, hard in quota.hard.items():
             if pod.device_claims and not quota.scopes and is_claim_key(key):
                 if amounts := claim_usage(scenario, pod, key, (quota.used or {}).get(key)):
                     found.append(Allowance(pod.namespace, name, key, hard, *amounts))
             elif each := charge(key, pod.requests, pod.limits):
-                own = total_charge(key, pods.each(scenario.without))
+                own = total_charge(key, (one for one in pods.each(scenario.without) if counts(quota.scopes, one)))
                 if quota.used is not None and key in quota.used:
                     used = quota.used[key]
                 else:
-                    used = 0 if quota.scopes else total_charge(key, pods.each(pods.in_namespace(pod.namespace)))
-                found.append(Allowance(pod.namespace, name, key, hard, each, max(0, used - own), own))
+                    used = used_by_pods(scenario.fleet, pod.namespace, quota, key)
+                found.append(
+                    Allowance(pod.namespace, name, key, hard, each, max(0, used - own), own, scopes=quota.scopes)
+                )
     return found
 
 
 def unstated(scenario: Scenario, pod: PodShape, spec: Json) -> Iterator[str]:
     """Yields a message for each quota on cpu or memory that refuses the pod because a container omits that amount."""
-    for name, quota in in_scope(scenario, pod, spec) if not spec.get("resources") else ():
+    for name, quota in in_scope(scenario, pod) if not spec.get("resources") else ():
         for key in quota.hard:
             if (resource := quota_resource(key)) in _COMPUTE:
                 side = key.startswith("limits.")

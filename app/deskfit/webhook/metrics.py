@@ -23,6 +23,7 @@ _GAUGES = {  # by the status field
     "eligibleNodes": ("profile_eligible_nodes", "Nodes that could run such a desktop"),
     "pods": ("profile_pods", "Pods with the profile's label"),
     "pendingPods": ("profile_pending_pods", "Those that have no node yet"),
+    "queuedPods": ("profile_queued_pods", "Those of them that wait in the queue"),
     "fallbackPods": ("profile_fallback_pods", "Those that got a fallback"),
     "outdatedPods": ("profile_outdated_pods", "Those made from an earlier version of the profile"),
 }

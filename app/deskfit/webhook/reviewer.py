@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from time import monotonic
+from time import monotonic, time
 from typing import TypeVar
 
 from deskfit.admission.mutate import mutate
@@ -81,7 +81,7 @@ class Reviewer:
         await self._look_up(request)
 
         def decide(budget: StepBudget) -> Decision:
-            return mutate(self.engine.context(budget), self.engine.holds, request, now=monotonic())
+            return mutate(self.engine.context(budget, time()), self.engine.holds, request, now=monotonic())
 
         return await self._decide(MUTATE, request, decide, large=large)
 

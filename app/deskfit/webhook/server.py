@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from types import FrameType
@@ -117,12 +117,14 @@ class Options:
     client_ca: Path | None
     client_names: Sequence[str]
     claim_templates: bool
+    no_reseat: bool
 
 
 def serve(options: Options) -> None:
     """Runs the webhook until SIGTERM. Raises CannotStart, InputError, ApiError or OSError before it serves."""
     log_as_json()
     settings = load_settings(options.settings) if options.settings else Settings()
+    settings = replace(settings, reseat=False) if options.no_reseat else settings
     files = InputFiles(settings, options.profiles, options.cluster)
     api = keeper = record = None
     if options.live:

@@ -57,7 +57,7 @@ class Replicas:
             self.wanted = self.among.bit_count()
         self.ordinals = ordinals(fleet, workload, self.wanted, placed_ordinals)
         self.pod = self._as_replica(resolved.pod)
-        self.allowances = quota.allowances(scenario, self.pod, resolved.spec)
+        self.allowances = quota.allowances(scenario, self.pod)
         self.choices: list[ReplicaChoice] = []  # empty if there is only one
         if len(resolved.choices) > 1:
             self._set_choices()
@@ -79,7 +79,7 @@ class Replicas:
     def _set_choices(self) -> None:
         """Builds the choices, and splits the quotas into those that bind all of them and those that bind only some."""
         pods = [self._as_replica(pod) for _, pod in self.resolved.choices]
-        each = [quota.allowances(self.scenario, pod, pod.spec) for pod in pods]
+        each = [quota.allowances(self.scenario, pod) for pod in pods]
         shared = [allowance for allowance in each[0] if all(allowance in others for others in each)]
         for (choice, _), pod, allowances in zip(self.resolved.choices, pods, each, strict=True):
             self.choices.append(ReplicaChoice(choice.resource, pod, [one for one in allowances if one not in shared]))

@@ -80,3 +80,19 @@
   labels: {severity: info}
   annotations:
     summary: "{{ $value }} desktops of the profile {{ $labels.profile }} run on a fallback."
+
+- alert: DeskfitQueueNotServed
+  expr: >-
+    max by (profile) (deskfit_profile_queued_pods{SELECTOR}) > 0
+    unless on () deskfit_reseat_active{CONTROLLER} == 1
+  for: 2m
+  labels: {severity: critical}
+  annotations:
+    summary: "{{ $value }} desktops of the profile {{ $labels.profile }} are queued, and `deskfit reseat` is not running."
+
+- alert: DeskfitReseatFailing
+  expr: max(deskfit_reseat_saved_pods{CONTROLLER}) > 0 or max(deskfit_reseat_backing_off{CONTROLLER}) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: "`deskfit reseat` cannot create a bare Pod again, or an owner's Pods keep missing their seat. Its log names them."

@@ -32,6 +32,9 @@ spec:
     - name: Pending
       type: integer
       jsonPath: .status.pendingPods
+    - name: Queued
+      type: integer
+      jsonPath: .status.queuedPods
     - name: Outdated
       type: integer
       jsonPath: .status.outdatedPods
@@ -297,12 +300,20 @@ spec:
                   cpu:
                     description: Last of all, run with no GPU.
                     type: boolean
+                  whenCanPreempt:
+                    description: Whether a desktop takes a free fallback, or evicts a pod of a lower priority for a better
+                      GPU.
+                    enum:
+                    - next-tier
+                    - preempt
+                    type: string
                 type: object
               whenFull:
-                description: With no free seat, whether a Pod is left Pending or refused at once.
+                description: With no free seat, whether a Pod is left Pending, refused at once, or queued in order.
                 enum:
                 - wait
                 - deny
+                - queue
                 type: string
               avoid:
                 description: Prefer nodes that `deskfit label-nodes` has not marked so.
@@ -741,6 +752,24 @@ spec:
               freeSeats:
                 type: integer
                 description: Further desktops that would get a node now.
+              tiers:
+                type: array
+                description: The seats that each tier adds to those before it.
+                items:
+                  type: object
+                  properties:
+                    tier:
+                      type: integer
+                      description: 0 for the gpu section; the fallbacks follow.
+                    gpu:
+                      type: string
+                      description: The GPU, in words.
+                    totalSeats:
+                      type: integer
+                      description: Desktops that it holds when the nodes are empty.
+                    freeSeats:
+                      type: integer
+                      description: Further desktops that would get it now.
               zones:
                 type: array
                 description: The seats in each zone.
@@ -762,6 +791,9 @@ spec:
               pendingPods:
                 type: integer
                 description: Those of them that have no node.
+              queuedPods:
+                type: integer
+                description: Those of them that wait in the queue.
               fallbackPods:
                 type: integer
                 description: Those of them that got a fallback.

@@ -18,7 +18,7 @@ spec:
         {{- if has .alert $unknown }}
         {{- $unknown = without $unknown .alert }}
         {{- else }}
-        {{- set . "expr" (replace "SELECTOR" $selector .expr) | list | toYaml | nindent 8 }}
+        {{- set . "expr" (replace "SELECTOR" $selector .expr | replace "CONTROLLER" (printf "namespace=%q" $.Release.Namespace)) | list | toYaml | nindent 8 }}
         {{- end }}
         {{- end }}
 {{- with $unknown }}

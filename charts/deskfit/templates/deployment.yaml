@@ -68,6 +68,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --state-configmap={{ $name }}-state
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}
+            {{- if not (include "deskfit.reseat.enabled" .) }}
+            - --no-reseat
+            {{- end }}
             {{- if (.Values.dra).createTemplates }}
             - --claim-templates
             {{- end }}

@@ -12,25 +12,10 @@ metadata:
   labels:
     {{- include "deskfit.labels" . | nindent 4 }}
 rules:
-  # The view of the cluster.
-  - apiGroups: [""]
-    resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, resourcequotas, limitranges]
-    verbs: [list, watch]
+  {{- include "deskfit.viewRules" . | nindent 2 }}
+  # The workloads that use each profile.
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csidrivers, csinodes, csistoragecapacities]
-    verbs: [list, watch]
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
-    verbs: [list, watch]
-  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
-  - {apiGroups: [deskfit.io], resources: [desktopprofiles, desktoppools], verbs: [list, watch]}
-  # Here, not in a Role, so that the release creates nothing in kube-system.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
   # What a request names, if it is too new to be in the view.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [deskfit.io], resources: [desktopprofiles], verbs: [get]}

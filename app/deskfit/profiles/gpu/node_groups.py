@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from deskfit.fleet.bits import Bits, from_mask
 from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.nodes import MIG_SETTLED
 from deskfit.model.fields import Labels
 from deskfit.model.pools import Pool
 from deskfit.profiles.gpu import naming
@@ -55,6 +56,16 @@ class NodeGroups:
     def resources(self) -> list[str]:
         of_pools = (name for future in self.future_nodes for name in future.resources)
         return sorted({*self._on_nodes, *filter(self.hardware.is_gpu_resource, of_pools)})
+
+    @cached_property
+    def in_mig_change(self) -> Bits:
+        return self.nodes.known & ~self.nodes.meeting(MIG_SETTLED)
+
+    @cached_property
+    def model_labels(self) -> tuple[str, ...]:
+        """The label keys by which this fleet's GPU nodes can be told from the others."""
+        keys = (scheme.model for scheme in self.hardware.schemes)
+        return tuple(dict.fromkeys(key for key in keys if key in self.nodes.labels))
 
     def able(self, resource: str, count: int = 1) -> Bits:
         """The nodes that offer at least `count` of a resource, or will when their drivers have started."""

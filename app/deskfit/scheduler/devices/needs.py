@@ -146,3 +146,29 @@ def charged_for_old_pods(fleet: Fleet, key: str, before: PodShape, running: Sequ
     for claim in fleet.store(kinds.RESOURCE_CLAIM, before.namespace).values():
         owned.get(claim.owner, []).append(claim.spec)
     return [_charges(specs)[key] for specs in owned.values()]
+
+
+def why_no_claim(fleet: Fleet, namespace: str, reference: ClaimReference) -> str | None:
+    """Says what keeps a pod's claim from being made from its template, if anything does."""
+    if template_of(fleet, namespace, reference) is None:
+        return f"ResourceClaimTemplate {reference.template} does not exist in this namespace"
+    charges = charged_for_pod(fleet, namespace, (reference,))
+    for name, quota in fleet.store(kinds.QUOTA, namespace).items():
+        for key in filter(is_claim_key, quota.hard):
+            used, hard = (quota.used or {}).get(key, 0), quota.hard[key]
+            if not quota.scopes and charges[key] and used + charges[key] > hard:
+                return f"quota {name} has {used} of {hard} {key} in use, and the claim takes {charges[key]}"
+    return None
+
+
+def claims_in_view(fleet: Fleet, namespace: str, key: str, pods: Iterable[PodInfo]) -> int:
+    """Adds up what these pods' claims take of a quota's entry, made or not, and what claims of no pod take."""
+    owned: dict[str, list[ClaimSpec]] = {}
+    for claim in fleet.store(kinds.RESOURCE_CLAIM, namespace).values():
+        owned.setdefault(claim.owner, []).append(claim.spec)
+    charges = [_charges(owned.pop("", ()))]
+    for pod in pods:
+        charges.append(
+            _charges(owned[pod.name]) if pod.name in owned else charged_for_pod(fleet, namespace, pod.unallocated)
+        )
+    return sum(one[key] for one in charges)

@@ -160,6 +160,13 @@ def _full(shortage: Shortage, nodes: int, resource: str, amount: int) -> Diagnos
         lack = f"less than {format_units(resource, amount)} {resource} free"
     detail = f"all {nodes} suitable nodes have {lack}" if nodes > 1 else f"the one suitable node has {lack}"
     hint = "wait for other pods to leave, or add such nodes" + (
-        ", or give the profile a fallback" * (is_gpu and bool(shortage.profile))
+        ", or give the profile a fallback" * (is_gpu and bool(shortage.profile) and not shortage.has_fallback)
     )
     return Diagnosis([detail], [hint])
+
+
+def large_enough(filtered: CycleState) -> Bits:
+    nodes, large = filtered.scenario.fleet.nodes, -1
+    for name, amount in demands(filtered.pod.requests).items():
+        large &= (from_mask(nodes.potential[name] >= amount) if name in nodes.potential else 0) | nodes.awaiting(name)
+    return large
