@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 # KUBERNETES=1.30.3 runs every control plane at that version.
 export DESKFIT_KUBERNETES := $(or $(KUBERNETES),$(DESKFIT_KUBERNETES))
 
-.PHONY: help install test lint demo image bench differential histories rushes compare lock schemas
+.PHONY: help install test lint demo image bench differential histories reseats rushes compare lock schemas
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -37,6 +37,9 @@ differential: $(INSTALLED) ## Compare with the real scheduler on CASES random cl
 
 histories: $(INSTALLED) ## Play CASES random histories through the real webhook and scheduler, from SEED on
 	$(BIN)/python -m tests.history.run --cases $(or $(CASES),300) --seed $(or $(SEED),0)
+
+reseats: $(INSTALLED) ## Play CASES random days with more desktops than seats through the chart, from SEED on
+	$(BIN)/python -m tests.reseat.run --cases $(or $(CASES),200) --seed $(or $(SEED),0)
 
 rushes: $(INSTALLED) ## Compare plan with the real scheduler on CASES random rushes and drains, from SEED on
 	$(BIN)/python -m tests.differential.run_rushes --cases $(or $(CASES),200) --seed $(or $(SEED),0)

@@ -8,6 +8,7 @@ spec:
   gpu:
     sharing: mig
     minMemory: 10Gi
+  doNotDisrupt: true
   resources:
     requests: {cpu: 2, memory: 16Gi}
     limits: {memory: 32Gi}

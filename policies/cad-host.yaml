@@ -10,6 +10,7 @@ spec:
     graphics: true
   ha:
     level: host
+  doNotDisrupt: true
   resources:
     requests: {cpu: 4, memory: 16Gi}
     limits: {memory: 32Gi}

@@ -11,6 +11,7 @@ spec:
     graphics: true
   ha:
     level: zone
+  doNotDisrupt: true
   resources:
     requests: {cpu: 4, memory: 16Gi}
     limits: {memory: 32Gi}

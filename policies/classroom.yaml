@@ -14,6 +14,7 @@ spec:
     mode: balanced
     groupBy: profile
     preferredLevel: host
+  doNotDisrupt: true
   resources:
     requests: {cpu: 2, memory: 6Gi}
     limits: {memory: 8Gi}

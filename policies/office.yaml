@@ -13,6 +13,7 @@ spec:
   ha:
     level: host
     mode: preferred
+  doNotDisrupt: true
   resources:
     requests: {cpu: 1, memory: 4Gi}
     limits: {memory: 8Gi}

@@ -13,6 +13,7 @@ spec:
   ha:
     level: host
     mode: preferred
+  doNotDisrupt: true
   resources:
     requests: {cpu: 6, memory: 24Gi}
     limits: {memory: 48Gi}

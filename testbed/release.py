@@ -107,11 +107,13 @@ class Release:
         self.controller = start_pod(self._plane, pod, local, program)
         return self.controller
 
+    def controller_metrics(self) -> str:
+        return httpx.get(f"http://127.0.0.1:{self.metrics_port}/metrics", trust_env=False).text
+
     def wait_until_reseating(self) -> None:
         def is_active() -> bool:
             with suppress(httpx.TransportError):
-                metrics = httpx.get(f"http://127.0.0.1:{self.metrics_port}/metrics", trust_env=False).text
-                return "deskfit_reseat_active 1" in metrics
+                return "deskfit_reseat_active 1" in self.controller_metrics()
             return False
 
         assert self.controller

@@ -11,14 +11,8 @@ import yaml
 
 from testbed import serve, tool, wait_for
 from tests.support.cluster import deployment, pod
-from tests.support.files import DESKFIT, EXAMPLES, ROOT, SPREAD, TOO_MANY, objects, run, write, write_chart
+from tests.support.files import DESKFIT, EXAMPLES, ROOT, SPREAD, TOO_MANY, recipe, run, write, write_chart
 from tests.support.webhook import GPU, gpu_node, metric, profile, three_zones, wait_for_objects, wait_until_available
-
-
-def recipe(word):
-    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
-    [block] = (text for text in blocks if word in text)
-    return block
 
 
 def bash(script, **variables):
@@ -43,19 +37,6 @@ def test_the_gitlab_job_fails_only_a_change_for_the_worse(tmp_path, monkeypatch)
     assert failures() == (0, "0")
     write(tmp_path / "manifests/web.yaml", SPREAD.replace("replicas: 3", "replicas: 5"))
     assert failures() == (1, "1")
-
-
-def test_a_jupyterhub_server_gets_its_gpu_and_a_verdict(tmp_path):
-    [choice] = yaml.safe_load(recipe("profileList"))["singleuser"]["profileList"]
-    server = pod("jupyter-one", "hub", schedulerName="jupyterhub-user-scheduler")
-    server["metadata"]["labels"] = {"hub.jupyter.org/username": "one", **choice["kubespawner_override"]["extra_labels"]}
-    manifests = [yaml.safe_load(recipe("name: notebook")), server]
-    view = ("--cluster", EXAMPLES / "fleet.yaml", "--settings", write(tmp_path / "s.yaml", recipe("schedulerNames")))
-    checked = run("check", "-", *view, "--strict", "--format", "json", stdin=manifests)
-    assert (checked.status, checked.verdicts) == (0, {"jupyter-one": "fits"})
-    [rendered] = objects(run("render", "-", *view, stdin=manifests).out)
-    assert GPU in rendered["spec"]["containers"][0]["resources"]["limits"]
-    assert "podAntiAffinity" in rendered["spec"]["affinity"]
 
 
 def test_the_commands_of_the_driver_upgrade_find_the_batches_and_the_stranded(tmp_path):

@@ -5,6 +5,7 @@ import json
 import jsonpatch
 import pytest
 
+from deskfit.model.names import PREFERRED
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.record import read_record
 from tests.support.gpu_oracle import GPU, admitted_nodes, node_rules, sample_nodes, score
@@ -60,6 +61,7 @@ def test_each_choice_gets_the_nodes_of_its_own_tier():
 
 def test_the_last_fallback_gets_nothing_of_a_gpu():
     pod = INJECTOR.inject(bare_pod(), parsed(**SPEC, avoid=["hot"]), "studio", CHOICES[-1]).pod
+    assert list(pod["spec"].pop("affinity")["nodeAffinity"]) == [PREFERRED]
     assert pod["spec"] == bare_pod()["spec"]
 
 

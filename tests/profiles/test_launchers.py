@@ -56,7 +56,8 @@ def test_the_launcher_label_is_no_way_round_the_count(resource):
 def test_a_vm_that_names_no_gpu_is_told_so_unless_the_profile_can_do_without():
     result = SITE.inject(launcher(), gpu={})
     assert (said(result), gpu_request(result.pod)) == ([("profile-conflict", "warning")], {})
-    assert SITE.inject(launcher(), gpu={}, fallback={"cpu": True}).pod["spec"] == launcher()["spec"]
+    result = SITE.inject(launcher(), gpu={}, fallback={"cpu": True})
+    assert (said(result), gpu_request(result.pod)) == ([], {})
 
 
 def binds(one, other, **ha):

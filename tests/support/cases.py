@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support import karpenter
 from tests.support.files import ROOT, objects, run
 
 CASES = ROOT / "tests/data/cases"
@@ -168,6 +169,24 @@ def _liking(pod, node):
     )
 
 
+def _launched(case):
+    """By the tests' model of Karpenter on AWS, for the first Pod."""
+    pools = [obj for obj in case.cluster if obj["kind"] == "NodePool"]
+    for order in (pools, pools[::-1]):
+        nodes = karpenter.launches(case.pods[0], order, karpenter.AWS, karpenter.discovery)
+        yield [node["metadata"]["labels"]["karpenter.sh/nodepool"] for node in nodes]
+
+
+def _launches_once(case, pool):
+    for pools in _launched(case):
+        assert pools == [pool], f"it launches from {pools}"
+
+
+def _never_launches(case, pool):
+    for pools in _launched(case):
+        assert pool not in pools, f"it launches from {pools}"
+
+
 CHECKS = {
     "verdict": _verdict,  # the first workload's is one of these
     "rollout": _rollout,
@@ -184,6 +203,8 @@ CHECKS = {
     "tier": _tier,
     "lacks": _lacks,
     "minDomains": _min_domains,
+    "launchesOnce": _launches_once,
+    "neverLaunches": _never_launches,
     "avoids": _avoids,  # it cannot reach this node, or prefers another
 }
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -120,3 +121,10 @@ def write_chart(folder):
     write(folder / "templates/web.yaml", SPREAD.replace("replicas: 3", "replicas: {{ .Values.replicas }}"))
     write(folder / "templates/service.yaml", "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n")
     return folder
+
+
+def recipe(word, page="recipes.md"):
+    """The one code block of a page of the manual that has this word."""
+    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    [block] = (text for text in blocks if word in text)
+    return block

@@ -2,11 +2,14 @@
 
 import itertools
 import json
+from functools import partial
 
 import jsonpatch
 
 from deskfit.admission.mutate import mutate
-from tests.support.engine import GPU, engine_of, node, profile, workload
+from deskfit.admission.reseating import Reseating, waiting_desktops
+from deskfit.admission.when_full import may_be_made_anew
+from tests.support.engine import GPU, engine_of, node, profile, thing, workload
 
 LABEL = "deskfit.io/profile"
 SHARED = "nvidia.com/gpu.shared"
@@ -91,7 +94,7 @@ class FrontDesk:
     def review(self, pod, *, budget=None, **fields):
         namespace = pod["metadata"]["namespace"]
         request = {"uid": f"uid-{next(self._serial)}", "operation": "CREATE", "namespace": namespace, "object": pod}
-        return mutate(self.engine.context(budget), self.engine.holds, request | fields, now=self.now)
+        return mutate(self.engine.context(budget, self.now), self.engine.holds, request | fields, now=self.now)
 
     def admit(self, *arguments, **options):
         """The Pod as the API server would store it. The watch has not shown it yet."""
@@ -115,3 +118,16 @@ class FrontDesk:
         pod = self.pod(*arguments, **options)
         decision = self.review(pod, dryRun=True)
         return gpu_of(jsonpatch.apply_patch(pod, json.loads(json.dumps(decision.patch)))) if decision.allowed else None
+
+
+def pool_of_a10(**spec):
+    declared = {"labels": gfd("NVIDIA-A10", 23028, 1) | {"pool": "a10"}, "allocatable": {GPU: 1}, "maxNodes": 3}
+    return thing("DesktopPool", "a10", "deskfit.io/v1alpha1", spec=declared | spec)
+
+
+def moves(front, *, bare_pods=False):
+    """What `deskfit reseat` would do now: the action, the Pod's name and the resource of its seat."""
+    context = front.engine.context()
+    reseating = Reseating(context, front.engine.holds, may_make_anew=partial(may_be_made_anew, bare_pods=bare_pods))
+    found = reseating.moves(waiting_desktops(context.fleet))
+    return [(move.action, move.pod.name, move.candidate and move.candidate.choice.resource) for move in found]

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from deskfit.autoscaler.scale_up import PoolKey
 from deskfit.fleet.bits import Bits
 from deskfit.fleet.pods import PodIndex
 from deskfit.model.fields import Json, descend, identity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
+from deskfit.model.pools import PoolKey
 from deskfit.model.waiting import Waiting
 
 # A Pod made with generateName has no name yet when it is admitted, so it is given this to be known by.

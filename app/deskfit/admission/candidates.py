@@ -81,7 +81,10 @@ class GpuCandidate:
     def seat(self) -> Seat:
         if self.is_free:
             return Seat.FREE
-        return Seat.LATER if self.within_quota is not Seat.NONE and (self.grows or self._comes_free()) else Seat.NONE
+        if self.within_quota is Seat.NONE:
+            return Seat.NONE
+        may_grow = self.grows or (self._scenario.fleet.stalled_pools and self.growth.stalled)
+        return Seat.LATER if may_grow or self._comes_free() else Seat.NONE
 
     @lazy
     def is_free(self) -> bool:

@@ -56,9 +56,7 @@ def as_queued_pod(filtered: FilterResults, waiting: Waiting | None = None) -> Qu
     if waiting and waiting.tried:  # where the scheduler has said no and deskfit cannot tell, the scheduler is right
         is_doubtful = filtered.unknown() or filtered.volumes.unmodelled or not filtered.limit
         reach &= 0 if is_doubtful else ~filtered.rejected(Blame.NEXT_REPLICA)
-    return QueuedPod(
-        pod, reach, frozenset((one.pool.kind, one.pool.name) for one in node_templates(filtered) if one.room)
-    )
+    return QueuedPod(pod, reach, frozenset(one.pool.key for one in node_templates(filtered) if one.room))
 
 
 def _slimmed(pod: PodInfo) -> PodInfo:

@@ -13,7 +13,7 @@ from deskfit.admission.assumed_pods import AssumedKey, AssumedPod, AssumedPods, 
 from deskfit.admission.candidates import GpuCandidate, NewPod, Seat, spare_nodes
 from deskfit.admission.queue import as_queued_pod
 from deskfit.admission.select_gpu import choose, new_pod_of
-from deskfit.admission.when_full import before_injection, wherever_it_could_go
+from deskfit.admission.when_full import before_injection, may_be_made_anew, wherever_it_could_go
 from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, from_mask, union
@@ -22,7 +22,8 @@ from deskfit.model.fields import InvalidObject, Json
 from deskfit.model.findings import Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
-from deskfit.model.pods import DEFAULT_SCHEDULER
+from deskfit.model.pods import DEFAULT_SCHEDULER, parse_pod
+from deskfit.model.selectors import NodeTerm
 from deskfit.model.waiting import Waiting, without_gate
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.record import read_record
@@ -40,7 +41,7 @@ class Action(Enum):
 class Move(NamedTuple):
     action: Action
     pod: PodInfo
-    candidate: GpuCandidate | None = None  # the seat; None if the Pod's profile has stopped queueing
+    candidate: GpuCandidate | None = None  # the seat; None if the move is not for one
 
     @property
     def hold(self) -> list[AssumedPod]:
@@ -104,6 +105,8 @@ class Reseating:
         has, is_settled = Choice(record.tier, record.resource), self._was_told(pod) and not self._may_make_anew(pod)
         if is_settled and not waiting.is_queued:
             return None
+        if not waiting.is_queued and self._may_make_anew(pod) and self._feeds_a_wrong_pool(manifest, profile, has):
+            return Move(Action.MAKE_ANEW, pod)
         if not self._is_worth_a_look(
             pod, waiting, profile, (has,) if is_settled else context.injector.choices(profile)
         ):
@@ -130,13 +133,23 @@ class Reseating:
         best = choose(new_pod(before_injection(context, manifest)), always=True)
         is_refused = any(finding.severity is Severity.ERROR for finding in best.injection.findings)
         better = best.candidate if best.candidate and not is_refused and not best.others else None
-        if better and (better.is_free or (better.grows and own.seat is Seat.NONE)) and self._may_make_anew(pod):
+        if better and (better.is_free or (better.grows and not own.grows)) and self._may_make_anew(pod):
             return self._reserve(Move(Action.MAKE_ANEW, pod, better), slot)
         if waiting.is_queued and not own.is_surely_full:
             return self._reserve(Move(Action.LIFT_GATE, pod, own), slot)
         if better and self._may_make_anew(pod):  # a seat is coming free, and no later desktop may count on it
             self._reserve(Move(Action.MAKE_ANEW, pod, better), slot)
         return Move(Action.TELL, pod, better) if better and better.is_free else None
+
+    def _feeds_a_wrong_pool(self, manifest: Json, profile: DesktopProfile, choice: Choice) -> bool:
+        """Tells whether a Pod's rules let in a pool that new Pods exclude, so that machines are launched in vain."""
+        wrong = self._context.injector.wrong_pools(profile, choice)
+        terms = (parse_pod(manifest, "").node_terms or (NodeTerm(()),)) if wrong else ()
+        return any(
+            all(rule.key != one.key or rule.accepts(one.name) for rule in term.labels)
+            for one in wrong
+            for term in terms
+        )
 
     def _reserve(self, move: Move, slot: int) -> Move:
         self._holds += move.hold
@@ -151,6 +164,8 @@ class Reseating:
         nodes = union(self._spare_nodes(profile, choice, pod.priority) for choice in choices)
         if self._may_grow_unseen or not (nodes or self._pools_below_size):
             return self._may_grow_unseen
+        if len(choices) > 1 and not may_be_made_anew(pod, bare_pods=True):
+            return True  # it may have to be told of a seat that it cannot go to
         anywhere = wherever_it_could_go(self._context.with_new_budget(), self._assumed, pod, waiting)
         return anywhere is None or bool(anywhere.reach & nodes or anywhere.pools & self._pools_below_size)
 

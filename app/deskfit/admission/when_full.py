@@ -11,13 +11,13 @@ from deskfit.admission.candidates import GpuCandidate, NewPod, Seat
 from deskfit.admission.queue import as_queued_pod, can_afford
 from deskfit.admission.select_gpu import Chosen, choose, new_pod_for
 from deskfit.apiserver.preparation import Prepared, scheduler_sees
-from deskfit.autoscaler.scale_up import PoolKey
 from deskfit.context import Context
 from deskfit.fleet.bits import from_mask
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import KUEUE_LABEL, PROFILE_LABEL, QUEUE_GATE, QUEUED_AT_ANNOTATION
 from deskfit.model.pod_info import PodInfo, controller_of
+from deskfit.model.pools import PoolKey
 from deskfit.model.waiting import Waiting, format_time, parse_time, without_gate
 from deskfit.model.wording import counted, saying
 from deskfit.profiles.injection import Injection

@@ -215,12 +215,15 @@ def _view(
     progress: Progress,
     warnings: Iterable[str] = (),
 ) -> View:
+    # After the cluster, so that an edited profile is tried in place of the cluster's.
+    profile_documents = tuple(load_profiles(engine, as_inputs(profiles, "profile")))
+    if origin and origin.taken_at:
+        engine.note_stalled_pools(origin.taken_at.timestamp())
     return View(
         engine=engine,
         origin=origin,
         namespace=checked_namespace(namespace) or "default",
-        # After the cluster, so that an edited profile is tried in place of the cluster's.
-        profile_documents=tuple(load_profiles(engine, as_inputs(profiles, "profile"))),
+        profile_documents=profile_documents,
         warnings=tuple(warnings),
         progress=progress,
     )

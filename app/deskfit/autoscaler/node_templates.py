@@ -6,6 +6,7 @@ from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import NodeIndex
+from deskfit.model.instance_types import MachineType
 from deskfit.model.kinds import AUTOSCALER_STATUS
 from deskfit.model.pools import KARPENTER_POOL_LABEL, Pool
 from deskfit.model.selectors import parse_integer
@@ -32,11 +33,10 @@ def node_templates(filtered: FilterResults) -> list[NodeTemplate]:
     pod, fleet, found = filtered.pod, filtered.scenario.fleet, []
     if not fleet.pools:
         return []
-    gpus = {name: amount for name, amount in pod.requests.items() if naming.vendor_of(name)}
     rules = (*pod.node_selector, *(rule for term in pod.node_terms or () for rule in term.labels))
     steps = (len(rules) + sum(len(rule.values) for rule in rules) // _VALUES_PER_STEP) // 2
     for pool in fleet.pools.values():
-        machines = _machines(pool, gpus, fleet.nodes)
+        machines = _machines(pool, pod.requests, fleet.nodes)
         for zone in pool.zones or (None,):
             room = None
             for variant, most in machines:
@@ -49,11 +49,11 @@ def node_templates(filtered: FilterResults) -> list[NodeTemplate]:
     return found
 
 
-def _machines(pool: Pool, gpus: dict[str, int], nodes: NodeIndex) -> list[tuple[Pool, dict[str, int]]]:
+def _machines(pool: Pool, requests: dict[str, int], nodes: NodeIndex) -> list[tuple[Pool, dict[str, int]]]:
     """The kinds of machine that a pool can add for these GPU requests, each with its GPUs, the roomiest first."""
-    if not gpus or pool.allocatable is not None:
+    if not any(map(naming.vendor_of, requests)) or pool.allocatable is not None:
         return [(pool, {})]
-    machines = [(variant, _gpus_on(variant, pool, gpus, nodes)) for variant in pool.with_gpus]
+    machines = [(variant, _gpus_on(variant, pool, requests, nodes)) for variant in pool.with_gpus]
     return sorted(machines, key=lambda machine: -min(machine[1].values(), default=UNLIMITED))
 
 
@@ -65,16 +65,36 @@ def is_pinned(filtered: FilterResults) -> bool:
 
 
 def _gpus_on(variant: Pool, pool: Pool, requests: dict[str, int], nodes: NodeIndex) -> dict[str, int]:
-    """The most of each GPU resource on one machine of a kind whose cards are known."""
-    if variant.cards is None or pool.provider is None:
+    """Returns the most of each GPU resource on one machine that holds the pod, for a kind whose machines are known."""
+    if not variant.machines or pool.provider is None:
         return {}
-    most = {}
-    for name, amount in requests.items():
+    most, cards = {}, max((machine.cards for machine in variant.machines if _holds(machine, requests)), default=0)
+    for name in filter(naming.vendor_of, requests):
         # Karpenter picks a machine by its cards, so two slices of one card still need a machine with two.
-        enough = amount <= variant.cards and naming.vendor_of(name) == variant.labels[pool.provider.vendor]
+        enough = requests[name] <= cards and naming.vendor_of(name) == variant.labels[pool.provider.vendor]
         offered = not naming.slice_of(name) or _is_partitioned(pool) or _members_offer(pool, name, nodes)
-        most[name] = variant.cards * units_per_card(pool, name, nodes) if enough and offered else 0
+        most[name] = cards * units_per_card(pool, name, nodes) if enough and offered else 0
     return most
+
+
+def _holds(machine: MachineType, requests: dict[str, int]) -> bool:
+    """The kubelet keeps some of a machine's CPUs and memory, so a pod cannot have them all."""
+    return requests.get("cpu", 0) < machine.cpus * 1000 and requests.get("memory", 0) < machine.gib << 30
+
+
+def smallest_machine(pool: Pool, requests: dict[str, int]) -> dict[str, int]:
+    """Bounds from below what the next node for a pod takes of a pool's limits."""
+    least = {name: amount + 1 for name, amount in requests.items() if name in ("cpu", "memory")}
+    if any(map(naming.vendor_of, requests)) and pool.gpu_variants and all(one.machines for one in pool.gpu_variants):
+        machines = (machine for one in pool.gpu_variants for machine in one.machines if _holds(machine, requests))
+        least["cpu"] = min((machine.cpus * 1000 for machine in machines), default=1)
+    return least
+
+
+def needs_an_overlay(template: NodeTemplate, requests: dict[str, int]) -> bool:
+    """Tells whether Karpenter launches for a pod only under a NodeOverlay. No machine type lists a renamed resource."""
+    renamed = (name for name in requests if naming.vendor_of(name) and name not in naming.DEFAULT_RESOURCE.values())
+    return template.pool.is_karpenter and any(renamed)
 
 
 def _members_offer(pool: Pool, resource: str, nodes: NodeIndex) -> Bits:
@@ -118,18 +138,20 @@ def may_grow_unseen(context: Context, filtered: FilterResults | None = None) -> 
     return not any(template.room for template in node_templates(filtered))
 
 
-def _has_unread_autoscaler(fleet: Fleet) -> bool:
-    def runs(*apps: str) -> bool:
-        return any(app in fleet.pods.labels.get(key, ()) for key in _APP_LABELS for app in apps)
+def _runs(fleet: Fleet, *apps: str) -> bool:
+    return any(app in fleet.pods.labels.get(key, ()) for key in _APP_LABELS for app in apps)
 
-    if (
-        fleet.autoscaler_status
-        or runs(*_AUTOSCALER_APPS)
-        or any(t.key in _AUTOSCALER_TAINTS for t in fleet.nodes.taints)
-    ):
+
+def runs_cluster_autoscaler(fleet: Fleet) -> bool:
+    has_tainted = any(taint.key in _AUTOSCALER_TAINTS for taint in fleet.nodes.taints)
+    return bool(fleet.autoscaler_status) or _runs(fleet, *_AUTOSCALER_APPS) or has_tainted
+
+
+def _has_unread_autoscaler(fleet: Fleet) -> bool:
+    if runs_cluster_autoscaler(fleet):
         return True
     if "NodePool" in fleet.listed:
         return False
     in_use = fleet.nodes.labels.get(KARPENTER_POOL_LABEL, ())
-    unread = runs("karpenter") and not any(kind == "NodePool" for kind, _ in fleet.pools)
+    unread = _runs(fleet, "karpenter") and not any(kind == "NodePool" for kind, _ in fleet.pools)
     return unread or any(("NodePool", name) not in fleet.pools for name in in_use)

@@ -1,11 +1,20 @@
 """The seats that pools can still add: for one pod now, and for a workload once every pool has grown."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from deskfit.autoscaler.node_templates import node_templates, units_per_card
+from deskfit.autoscaler.node_templates import (
+    is_pinned,
+    may_grow_unseen,
+    node_templates,
+    smallest_machine,
+    units_per_card,
+)
+from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, Mask, grown, union
 from deskfit.model.names import HOSTNAME
-from deskfit.model.pools import Pool
+from deskfit.model.pools import Pool, PoolKey
 from deskfit.profiles.gpu import naming
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Blame
@@ -13,8 +22,6 @@ from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.solver.budget import StepBudget
 from deskfit.solver.counting import at_most
 from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
-
-PoolKey = tuple[str, str]  # its kind and name
 
 
 def replicas_on_one(template: NodeTemplate, filtered: FilterResults) -> int:
@@ -30,10 +37,14 @@ def headroom(filtered: FilterResults, template: NodeTemplate, members: Bits) -> 
     """
     nodes, requests, pool = filtered.scenario.fleet.nodes, filtered.pod.requests, template.pool
     seats = max(0, template.nodes - members.bit_count()) * replicas_on_one(template, filtered)
+    least = smallest_machine(pool, requests) if pool.limits else {}
     for name, limit in pool.limits.items():
-        used = int(nodes.allocatable[name][nodes.mask(members)].sum()) if name in nodes.allocatable else 0
-        left = max(0, limit - used)
-        if name in requests:
+        left = max(
+            0, limit - sum(node.capacity.get(name, node.allocatable.get(name, 0)) for node in nodes.each(members))
+        )
+        if left < least.get(name, 0):
+            seats = 0
+        elif name in requests:
             units = units_per_card(pool, name, nodes) if naming.vendor_of(name) else 1
             seats = min(seats, left * units // requests[name])
         elif not left and "/" not in name:
@@ -46,16 +57,20 @@ class Growth:
 
     def __init__(self, filtered: FilterResults) -> None:
         self._filtered = filtered
-        self._templates = [node for node in node_templates(filtered) if node.room and self._is_open(node)]
+        self._templates = [
+            one for one in node_templates(filtered) if one.room and one.pool.is_ready and self._is_open(one)
+        ]
         self.seats: dict[PoolKey, int] = {}
         for node in self._templates:
-            key = node.pool.kind, node.pool.name
+            key = node.pool.key
             self.seats[key] = max(self.seats.get(key, 0), headroom(filtered, node, self._settled_members(node.pool)))
+        # A stalled pool may yet deliver, but nothing counts on it.
+        self.stalled = {key for key in filtered.scenario.fleet.stalled_pools if self.seats.pop(key, 0)}
 
     def domains(self, key: str) -> int:
         """Counts the values of a topology key that the new nodes can have."""
         if key == HOSTNAME:
-            pools = {(node.pool.kind, node.pool.name): node for node in self._templates}.values()
+            pools = {node.pool.key: node for node in self._templates}.values()
             return sum(max(0, node.nodes - self._settled_members(node.pool).bit_count()) for node in pools)
         values = {node.value(key) for node in self._templates}
         return UNLIMITED if None in values else len(values)
@@ -143,7 +158,7 @@ def _pool_totals(
 ) -> int:
     """Bounds the replicas by the pools' sizes and limits, since each zone's row may take a whole pool."""
     nodes = filtered.scenario.fleet.nodes
-    pools = {(template.pool.kind, template.pool.name): template.pool for template in found}.values()
+    pools = {template.pool.key: template.pool for template in found}.values()
     members = [nodes.matching(pool.members) for pool in pools]
     total = at_most(Problem(problem.room * ~nodes.mask(union(members)), problem.anti_affinity), wanted, budget)
     for pool, bits in zip(pools, members, strict=True):
@@ -152,3 +167,10 @@ def _pool_totals(
         # Any member may be replaced by a better one, so the pool is taken to start from none.
         total += max(held, headroom(filtered, template, members=0))
     return total
+
+
+def can_grow(context: Context, results: Iterable[FilterResults]) -> bool:
+    """Tells whether any autoscaler may add a node for one more pod, under any of its choices."""
+    return any(
+        may_grow_unseen(context, one) or any(Growth(one).seats.values()) for one in results if not is_pinned(one)
+    )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from deskfit.apiserver.plugins import other_variants
 from deskfit.apiserver.preparation import Prepared, prepare
 from deskfit.apiserver.templates import ResolvedWorkload
-from deskfit.autoscaler.node_templates import may_grow_unseen
+from deskfit.autoscaler.node_templates import may_grow_unseen, needs_an_overlay
+from deskfit.autoscaler.scale_up import can_grow
 from deskfit.checks import limits
 from deskfit.checks.context import CheckContext
 from deskfit.checks.impossibilities import impossibilities
@@ -16,6 +17,7 @@ from deskfit.context import Context
 from deskfit.model.fields import InvalidObject
 from deskfit.model.findings import Bounds, Finding, Rollout, RuleId, Severity, Verdict
 from deskfit.model.names import APPLIED_ANNOTATION
+from deskfit.model.pod_info import PodInfo
 from deskfit.model.workloads import Workload
 from deskfit.scheduler.scenario import Scenario
 from deskfit.workloads.own_pods import OwnPods, Transition
@@ -75,9 +77,12 @@ def _evaluate(
     if fit is None or not result.counted:
         return result
     result.placed, result.verdict, result.ever = _count(context, fit)
+    if result.verdict is Verdict.WAITS and _rests_on_an_overlay(fit):
+        message = "placement was not judged: Karpenter launches for this GPU resource only under a NodeOverlay"
+        return _unknown(result, [Finding(RuleId.NOT_MODELLED, Severity.NOTE, result.check.at("containers"), message)])
     if rollout and workload.strategy and result.placed.at_most == result.replicas:
         _roll(context, result, fit, own, old)
-    _allow_for_other_readings(context, result, fit)
+    _allow_for_other_variants(context, result, fit)
     if (
         result.counted
         and workload.adapter.is_virtual_machine
@@ -145,9 +150,8 @@ def _verdict(resolved: ResolvedWorkload, replicas: int, placed: Bounds, ever: in
 
 def _roll(context: Context, result: Evaluation, fit: ReplicaFit, own: OwnPods, old: Workload | None) -> None:
     if fit.transition.revision is not None or (old and old.template == own.workload.template and not own.running):
-        result.rollout = rollout_of(
-            fit.from_scratch, None, []
-        )  # only the scale changes, so this is about the next update
+        # Only the scale changes, so this is about the next update.
+        result.rollout = _ending(context, fit.from_scratch, None, [])
         return
     result.this_update = bool(old or own.running)
     kept = set(fit.kept)
@@ -161,13 +165,27 @@ def _roll(context: Context, result: Evaluation, fit: ReplicaFit, own: OwnPods, o
             prepared = None
         if prepared and not prepared.refused:
             earlier, running = ReplicaFit(fit.scenario, prepared.resolved), []
-    result.rollout = rollout_of(fit.rest, earlier, running)
+    result.rollout = _ending(context, fit.rest, earlier, running)
     if result.rollout is Rollout.COMPLETES and seats_are_wanted(context, fit.rest, outgoing):
         result.rollout, result.rollout_explained = Rollout.UNCERTAIN, True
         result.findings.append(seat_may_be_taken())
 
 
-def _allow_for_other_readings(context: Context, result: Evaluation, fit: ReplicaFit) -> None:
+def _ending(context: Context, fit: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInfo]) -> Rollout | None:
+    found = rollout_of(fit, earlier, running)
+    grows = found is Rollout.STUCK and can_grow(context, fit.all_results)
+    return rollout_of(fit, earlier, running, grows=True) if grows else found
+
+
+def _rests_on_an_overlay(fit: ReplicaFit) -> bool:
+    """Tells whether the replicas need new nodes, and each would need a NodeOverlay, which deskfit cannot see."""
+    growing = [
+        needs_an_overlay(one, filtered.pod.requests) for filtered, found in fit.scale_ups for one in found if one.room
+    ]
+    return bool(growing) and all(growing) and fit.ever_on_known_nodes < fit.wanted
+
+
+def _allow_for_other_variants(context: Context, result: Evaluation, fit: ReplicaFit) -> None:
     """Widens the bounds to cover all that admission may make of the pod. If the verdicts differ, it is unknown."""
     for variant in other_variants(context, fit.resolved):
         if variant.only_helps and result.placed.at_most == result.replicas:

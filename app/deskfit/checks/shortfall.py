@@ -126,6 +126,9 @@ def _depends(check: CheckContext, fit: ReplicaFit) -> Cause:
     if min(fit.on_nodes.at_most, fit.admitted_now) < fit.wanted or fit.claims_in_use:
         detail = "the rest need room that pods of a lower priority hold, and eviction may not free it"
         return Cause(RuleId.NEEDS_PREEMPTION, count_path(check), [detail], [])
+    if fit.choices_before_a_pool < len(fit.choices):
+        detail = "a pool can grow, so the webhook lets the rest wait for it, although a fallback has room for them"
+        return Cause(RuleId.NEEDS_SCALE_UP, count_path(check), [detail], [])
     if fit.multi_attach.surely < fit.wanted:
         return _multi_attach(check, fit)
     if fit.now.results[VolumeBinding].sure_capacity is not None:

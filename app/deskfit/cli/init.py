@@ -38,6 +38,10 @@ _GPU_COMMENTS = {
     "migProfile": "or drop this, and give minMemory for any slice that is large enough",
 }
 _NEXT_STEPS = """\
+  # What a desktop gets when no such GPU is free: another GPU, and last of all none.
+  # fallback: {gpus: [{sharing: time-slicing}], cpu: true}
+  # With no seat at all it stays Pending (wait), is refused (deny), or starts in its turn (queue).
+  # whenFull: queue
   # Keep the replicas of a workload apart.
   # ha: {level: host, mode: preferred}
   # Defaults for a container that asks for no CPU or memory.

@@ -11,7 +11,7 @@ from deskfit.admission.assumed_pods import HOLD_ANNOTATION
 from deskfit.kube.client import Api, ApiError, Conflict, Forbidden, NotFound
 from deskfit.model.fields import Json, identity, only
 from deskfit.model.kinds import POD
-from deskfit.model.names import QUEUED_AT_ANNOTATION
+from deskfit.model.names import QUEUED_AT_ANNOTATION, RELEASED_AT_ANNOTATION
 from deskfit.model.waiting import format_time, parse_waiting, without_gate
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 60.0
 def lift_gate(api: Api, pod: Json) -> None:
     """Raises Conflict if the Pod has changed."""
     gates = without_gate(pod)["spec"].get("schedulingGates")
-    patch = {"metadata": only(pod["metadata"], ("resourceVersion",)), "spec": {"schedulingGates": gates or None}}
+    metadata = only(pod["metadata"], ("resourceVersion",)) | {
+        "annotations": {RELEASED_AT_ANNOTATION: format_time(time.time())}
+    }
+    patch = {"metadata": metadata, "spec": {"schedulingGates": gates or None}}
     api.patch(POD.path(*identity(pod)), patch)
 
 
@@ -51,7 +54,11 @@ def delete(api: Api, pod: Json, *, orphan: bool = False) -> None:
 def successor_of(pod: Json, before_injection: Json) -> Json:
     """Returns the manifest of the Pod that takes a bare Pod's place."""
     metadata = only(before_injection["metadata"], _KEPT_METADATA)
-    annotations = {key: text for key, text in metadata.get("annotations", {}).items() if key != HOLD_ANNOTATION}
+    annotations = {
+        key: text
+        for key, text in metadata.get("annotations", {}).items()
+        if key not in (HOLD_ANNOTATION, RELEASED_AT_ANNOTATION)
+    }
     annotations.setdefault(QUEUED_AT_ANNOTATION, format_time(parse_waiting(pod).since))
     return POD.stamp({"metadata": metadata | {"annotations": annotations}, "spec": before_injection["spec"]})
 

@@ -30,6 +30,7 @@ from deskfit.scheduler.pending import places_in_queue, turn_of
 log = logging.getLogger(__name__)
 
 _SHORTEST_REST, _LONGEST_REST = 0.05, 1.0
+_WEBHOOKS_HEAD_START = 3.0  # seconds; they must pass over a pool before a Pod is made anew, or it waits again
 _MOST_MOVES = 50  # in one pass, so that none rests on an old view
 
 
@@ -81,6 +82,7 @@ class Reseater:
             if context.blind:
                 return
             self.tracker.expire()
+            self._view.engine.note_stalled_pools(time.time() - _WEBHOOKS_HEAD_START)
             planned = [self._planned(context, move) for move in islice(self._decide(context), most)]
             moving = {one.uid for one in (*planned, *self.tracker.under_way) if one.move.action is not Action.TELL}
             places = {self._reference(key): place for key, place in places_in_queue(context.fleet).items()}
@@ -135,16 +137,15 @@ class Reseater:
             self.tracker.forget(key)
             return
         if earlier := self.tracker.observe(pod, obj["metadata"]["uid"]):
-            self._say(
-                pod, "Reseated", f"A seat came free, and this desktop was started again to take it: {earlier.gpu}."
-            )
+            why = f"to take a seat that came free: {earlier.gpu}" if earlier.gpu else "to keep off unsuitable nodes"
+            self._say(pod, "Reseated", f"This desktop was started again, {why}.")
         if pod.node and descend(obj, "status").get("phase") == "Pending":
             self._tell_of_fallback(pod)
 
     def _tell_of_fallback(self, pod: PodInfo) -> None:
         engine, record = self._view.engine, read_record(pod.applied)
         profile = engine.profiles.get(record.profile) if record else None
-        if record and profile and 0 < record.tier < len(profile.spec.tiers) and profile.digest == record.digest:
+        if record and profile and 0 < record.tier < len(profile.spec.tiers) and profile.made(record.digest):
             gpu = engine.injector.describe(profile, Choice(record.tier, record.resource))
             self._say(pod, "GpuFallback", f"The first choice of GPU was not free, so this desktop runs with {gpu}.")
 

@@ -120,7 +120,7 @@ class ReseatProcess(Collector):
             Action.LIFT_GATE: f"lifted the gate, for {gpu}"
             if gpu
             else "lifted the gate, as its profile does not queue",
-            Action.MAKE_ANEW: f"made anew, for {gpu}",
+            Action.MAKE_ANEW: f"made anew, for {gpu}" if gpu else "made anew, to exclude a pool",
             Action.TELL: f"left alone, though {gpu} is free",
         }[move.action]
         line = f"pod {move.pod.namespace}/{move.pod.name}: {what}"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from deskfit.admission.assumed_pods import AssumedPods
 from deskfit.admission.when_full import by_free_room
 from deskfit.apiserver.preparation import prepare
+from deskfit.autoscaler.stalled_pools import stalled_pools
 from deskfit.checks.batch import Judged, judge_each
 from deskfit.checks.judging import judge
 from deskfit.context import Context
@@ -84,6 +85,10 @@ class Engine:
         for pool in self.fleet.pools.values():
             for index in range(pool.min_nodes):
                 self.fleet.nodes.put(pool.node(index))
+
+    def note_stalled_pools(self, time: float) -> None:
+        """Passes over the pools that desktops have waited for too long. `time` is in seconds since 1970."""
+        self.fleet.note_stalled(stalled_pools(self.context(), time), time, self.settings.pool_timeout_seconds)
 
     def context(self, budget: StepBudget | None = None, time: float | None = None) -> Context:
         budget = budget or StepBudget()

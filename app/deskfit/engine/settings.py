@@ -38,10 +38,12 @@ class Settings:
     # Further taint keys that lift by themselves.
     passing_taints: tuple[str, ...] = ()
     vanished_node_hours: float = 24
-    # Whether `deskfit reseat` runs. Without it nothing would let a queued desktop start.
-    reseat: bool = True
     # Label schemes and additions to the GPU catalogue; deskfit.profiles reads it.
     gpu: dict[str, Any] = field(default_factory=dict)
+    # How long a desktop waits for a pool before the pool is passed over, and for how long it then is.
+    pool_timeout_seconds: float = 600
+    # Whether `deskfit reseat` runs. Without it nothing would let a queued desktop start.
+    reseat: bool = True
 
     def adjust(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         return tuple(
@@ -64,4 +66,6 @@ def parse_settings(document: Json) -> Settings:
     get_tolerations({"addedTolerations": list(settings.added_tolerations)}, (), "addedTolerations")
     if not 0 <= settings.vanished_node_hours <= 24 * 365:
         raise InvalidObject(("vanishedNodeHours",), "must be between 0 and 8760")
+    if not 1 <= settings.pool_timeout_seconds <= 86_400:
+        raise InvalidObject(("poolTimeoutSeconds",), "must be between 1 and 86400")
     return settings

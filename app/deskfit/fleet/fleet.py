@@ -17,7 +17,7 @@ from deskfit.model.kinds import KINDS, NODE, NODE_POOL, POD, POOLS, AnyKind, Kin
 from deskfit.model.names import NAMESPACE_NAME
 from deskfit.model.nodes import parse_node
 from deskfit.model.pod_info import PodInfo, parse_pod_info
-from deskfit.model.pools import Pool, parse_karpenter_pool
+from deskfit.model.pools import Pool, PoolKey, parse_karpenter_pool
 from deskfit.model.selectors import MergedSelector, Selector
 
 NO_CLUSTER = "no cluster was given"
@@ -107,6 +107,7 @@ class Fleet:
         self.nodes = NodeIndex(pending_capacity)
         self.pods = PodIndex(self.nodes)
         self.pools: dict[tuple[str, str], Pool] = {}  # by kind and name
+        self.stalled_pools: dict[PoolKey, float] = {}  # each with the time at which it is tried again
         self.sync_status = SyncStatus()
         self._pool_changes = 0
         # By kind, namespace (empty if the kind has none) and name.
@@ -210,9 +211,16 @@ class Fleet:
             self._revisions[kind] = next(_revisions)
 
     def put_pool(self, pool: Pool) -> None:
-        if self.pools.get((pool.kind, pool.name)) != pool:
+        if self.pools.get(pool.key) != pool:
             self.pools[pool.kind, pool.name] = pool
             self._pool_changes += 1
+
+    def note_stalled(self, pools: Iterable[PoolKey], time: float, seconds: float) -> None:
+        """Notes that these pools do not deliver, for so many seconds, and forgets those whose time is up."""
+        stalled = {key: until for key, until in self.stalled_pools.items() if until > time}
+        stalled |= dict.fromkeys(pools, time + seconds)
+        self._pool_changes += stalled.keys() != self.stalled_pools.keys()
+        self.stalled_pools = stalled
 
     def remove(self, kind_name: str, namespace: str, name: str) -> None:
         kind = KINDS.get(kind_name)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from deskfit.autoscaler.stalled_pools import stalled_pools
 from deskfit.engine.engine import Engine
 from deskfit.fleet.fleet import State
 from deskfit.kube.cache import ClusterCache
@@ -59,6 +60,7 @@ class LiveCluster:
         tasks = {kind.name: partial(reflector.run, stop) for kind, reflector in self.reflectors.items()}
         tasks["status"] = partial(self._repeat, "status", self._publish_statuses, stop)
         tasks["state"] = partial(self._repeat, "state", self._tend_nodes, stop)
+        tasks["pools"] = partial(self._repeat, "pools", self._note_stalled_pools, stop)
         for name, task in tasks.items():
             threading.Thread(target=task, name=name, daemon=True).start()
 
@@ -136,6 +138,14 @@ class LiveCluster:
     def _count_seats(self, name: str) -> Json | None:
         engine = self.view.engine
         return profile_status(engine.context(), name) if name in engine.profiles and not engine.blind else None
+
+    def _note_stalled_pools(self) -> float:
+        engine, now = self.view.engine, time.time()
+        if not engine.fleet.pools:
+            return 0.0
+        stalled, worked = self._lock.fetch(partial(_timed, lambda: stalled_pools(engine.context(), now)))
+        self._lock.submit(partial(engine.fleet.note_stalled, stalled, now, engine.settings.pool_timeout_seconds))
+        return worked
 
     def _tend_nodes(self) -> float:
         self._lock.submit(self.view.expire)

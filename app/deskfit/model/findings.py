@@ -79,6 +79,9 @@ class RuleId(StrEnum):
     DESKTOP_PENDING = "desktop-pending", "A desktop has no node"
     PENDING_BESIDE_SEAT = "pending-beside-seat", "A Pending desktop would get a seat if it were made anew"
     GPU_LABELS_INCONSISTENT = "gpu-labels-inconsistent", "A node's GPU labels contradict what it offers"
+    POOL_OUTSIDE_PROFILE = "pool-outside-profile", "A pool's nodes turn out not to meet a profile, so it is excluded"
+    POOL_NOT_DELIVERING = "pool-not-delivering", "A pool is not Ready, or a desktop has waited for it too long"
+    MAY_BE_EVICTED = "may-be-evicted", "An autoscaler may evict a desktop, which ends its session"
     BUDGET_BLOCKS_DRAIN = "budget-blocks-drain", "A PodDisruptionBudget allows no eviction, so no drain can finish"
 
     # Mistakes in a manifest

@@ -13,6 +13,8 @@ class MachineType(NamedTuple):
     labels: Labels  # those by which a pool can pick it
     gpu: Labels  # those that tell which device it has
     cards: int  # 0 for a fraction of a card that offers no GPU resource
+    cpus: int
+    gib: int  # of memory; an upper bound
 
 
 class Provider(NamedTuple):
@@ -53,14 +55,28 @@ _AWS_FAMILIES = (
     ("p6-b200", "b200", 183359, {"48xlarge": 8}),
     ("p6-b300", "b300", 275040, {"48xlarge": 8}),
 )
-# GPU, version, and the cards of each size. Each of the first three A10 sizes is a fraction, offered as one GPU.
+# GPU, version, and the cards of each size. The smallest sizes of two series are fractions, each offered as one GPU.
 _AZURE_SERIES = (
     ("T4", "v3", {"NC4as": 1, "NC8as": 1, "NC16as": 1, "NC64as": 4}),
     ("A10", "v5", {"NV6ads": 1, "NV12ads": 1, "NV18ads": 1, "NV36ads": 1, "NV36adms": 1, "NV72ads": 2}),
     ("A100", "v4", {"NC24ads": 1, "NC48ads": 2, "NC96ads": 4, "ND96amsr": 8}),
     ("H100", "v5", {"NC40ads": 1, "NC80adis": 2, "ND96isr": 8}),
     ("H200", "v5", {"ND96isr": 8}),
+    ("RTXPRO6000BSE", "v6", {"NC36ds_xl": 1, "NC72ds_xl": 1, "NC144ds_xl": 1, "NC288ds_xl": 2}),
 )
+_SOLD_IN_FRACTIONS = ("A10", "RTXPRO6000BSE")
+_AWS_GIB_PER_CPU = {
+    "g5g": 2,
+    **dict.fromkeys(("g4ad", "g4dn", "g5", "g6", "g6f"), 4),
+    **dict.fromkeys(("g6e", "gr6"), 8),
+}
+_MOST_GIB_PER_CPU = 24
+
+
+def _aws_cpus(family: str, size: str) -> int:
+    if size.endswith("xlarge"):
+        return 4 * int(size.removesuffix("xlarge") or 1)
+    return 2 if size == "large" else 64 if family == "g5g" else 96  # the rest are bare metal
 
 
 def _aws(domain: str) -> Provider:
@@ -80,8 +96,11 @@ def _aws(domain: str) -> Provider:
                     f"{key}family": family,
                     f"{key}size": size,
                     f"{key}gpu-count": str(cards),
+                    f"{key}cpu": str(cpus := _aws_cpus(family, size)),
                 }
-                yield MachineType(labels | gpu, gpu, cards)
+                yield MachineType(
+                    labels | gpu, gpu, cards, cpus, cpus * _AWS_GIB_PER_CPU.get(family, _MOST_GIB_PER_CPU)
+                )
 
     return Provider(
         domain=domain,
@@ -104,7 +123,7 @@ def _azure(domain: str) -> Provider:
                 name = f"Standard_{size}_{model}_{version}"
                 # The name is all that tells a fraction from a whole card.
                 gpu = {f"{key}gpu-name": model, f"{key}gpu-manufacturer": "nvidia"}
-                gpu |= {f"{key}name": name} if model == "A10" else {}
+                gpu |= {f"{key}name": name} if model in _SOLD_IN_FRACTIONS else {}
                 labels = {
                     INSTANCE_TYPE: name,
                     _ARCH: "amd64",
@@ -114,7 +133,8 @@ def _azure(domain: str) -> Provider:
                     f"{key}version": version.removeprefix("v"),
                     f"{key}gpu-count": str(cards),
                 }
-                yield MachineType(labels | gpu, gpu, cards)
+                cpus = int("".join(filter(str.isdigit, size)))
+                yield MachineType(labels | gpu, gpu, cards, cpus, cpus * _MOST_GIB_PER_CPU)
 
     by_name = ("Standard_N",)
     return Provider(

@@ -32,7 +32,9 @@ ANNOTATIONS: Kept = dict.fromkeys(
         names.CONTAINER_ANNOTATION,
         names.EXEMPT_ANNOTATION,
         names.QUEUED_AT_ANNOTATION,
+        names.RELEASED_AT_ANNOTATION,
         names.RESEAT_ANNOTATION,
+        *dict(names.DO_NOT_DISRUPT),
         "kubectl.kubernetes.io/default-container",
     )
 )

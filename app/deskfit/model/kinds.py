@@ -127,7 +127,7 @@ NODE = _row(Kind(
 ))
 NODE_POOL = _row(Kind(
     "NodePool", "karpenter.sh/v1", "nodepools", essential=True, parse=parse_karpenter_pool,
-    kept=keep(metadata=NAMED, spec=keep("limits replicas", template=keep(
+    kept=keep(metadata=NAMED, status=keep(conditions=keep("type status")), spec=keep("limits replicas", template=keep(
         metadata=keep("labels"),
         spec=keep("requirements", nodeClassRef=keep("group"), taints=TAINT, startupTaints=TAINT),
     ))),

@@ -13,9 +13,14 @@ EXEMPT_ANNOTATION = "deskfit.io/exempt"
 OVERRIDE_ANNOTATION = "deskfit.io/override"
 
 RESEAT_ANNOTATION = "deskfit.io/reseat"
+RELEASED_AT_ANNOTATION = "deskfit.io/released-at"
 QUEUE_GATE = "deskfit.io/queue"
 QUEUED_AT_ANNOTATION = "deskfit.io/queued-at"
 
+# The annotations by which Karpenter, Cluster Autoscaler and the descheduler leave a Pod alone.
+NOT_FOR_KARPENTER = "karpenter.sh/do-not-disrupt", "true"
+NOT_FOR_AUTOSCALER = "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"
+DO_NOT_DISRUPT = (NOT_FOR_KARPENTER, NOT_FOR_AUTOSCALER, ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"))
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 MIG_STATE = "nvidia.com/mig.config.state"
 MIG_CHANGING = ("pending", "rebooting")  # its values while the GPU Operator partitions a node's cards anew

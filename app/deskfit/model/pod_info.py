@@ -22,7 +22,7 @@ from deskfit.model.fields import (
     identity,
 )
 from deskfit.model.kept_fields import POD_RULES
-from deskfit.model.names import APPLIED_ANNOTATION, REQUIRED, ROLLOUT_HASH, TEMPLATE_HASH
+from deskfit.model.names import APPLIED_ANNOTATION, DO_NOT_DISRUPT, REQUIRED, ROLLOUT_HASH, TEMPLATE_HASH
 from deskfit.model.resources import Port, usage
 from deskfit.model.storage import claim_names
 from deskfit.model.waiting import Waiting, encoded, parse_waiting, placed_volumes
@@ -64,6 +64,7 @@ class PodInfo(NamedTuple):
     unallocated: tuple[ClaimReference, ...] = ()  # the device claims of a pod that has no node, or only an assumed one
     priority_class: str = ""
     has_deadline: bool = False
+    protections: tuple[tuple[str, str], ...] = ()  # those of DO_NOT_DISRUPT that it has
     rules: int = 0  # a hash of the other fields that the scheduler reads
 
     @property
@@ -164,6 +165,9 @@ def parse_pod_info(pod: Json) -> PodInfo | None:
         unallocated=() if node else get_claim_references(spec, ("spec",)),
         priority_class=sys.intern(get_str(spec, "priorityClassName", ("spec",))),
         has_deadline=spec.get("activeDeadlineSeconds") is not None,
+        protections=_shared(tuple([one for one in DO_NOT_DISRUPT if annotations.get(one[0]) == one[1]]))
+        if annotations
+        else (),
         rules=hash(encoded([*map(spec.get, _RULE_FIELDS), placed_volumes(spec)]) or name),
     )
 

@@ -18,6 +18,7 @@ from deskfit.model.selectors import (
     parse_requirement,
 )
 
+PoolKey = tuple[str, str]  # its kind and name
 KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
 # Kubelets and clouds put labels of these domains on every node, whether or not a pool mentions them.
 _STANDARD_DOMAINS = ("kubernetes.io", "k8s.io")
@@ -61,7 +62,12 @@ class Pool:
     provider: Provider | None = None  # of a NodePool, if deskfit knows its machine types
     # The pool narrowed to each kind of GPU machine that its provider can add to it.
     gpu_variants: tuple["Pool", ...] = ()
-    cards: int | None = None  # of such a variant: the most on one node; None if it is not known
+    machines: tuple[MachineType, ...] = ()  # of such a variant; none if they are not known
+    is_ready: bool = True
+
+    @property
+    def key(self) -> "PoolKey":
+        return self.kind, self.name
 
     @property
     def is_karpenter(self) -> bool:
@@ -124,6 +130,10 @@ def parse_karpenter_pool(obj: Json) -> Pool:
         max_nodes=fixed_size if fixed_size >= 0 else most,
         requirements=requirements,
         limits=limits,
+        is_ready=not any(
+            (condition.get("type"), condition.get("status")) == ("Ready", "False")
+            for condition, _ in each_map(descend(obj, "status"), "conditions", ("status",))
+        ),
         open_domains=(*_STANDARD_DOMAINS, "karpenter.sh", *(providers or _PROVIDER_DOMAINS)),
     )
     return replace(pool, provider=provider, gpu_variants=tuple(_gpu_variants(pool, provider))) if provider else pool
@@ -131,22 +141,26 @@ def parse_karpenter_pool(obj: Json) -> Pool:
 
 def _gpu_variants(pool: Pool, provider: Provider) -> Iterator[Pool]:
     rules = by_key((*pool.requirements, *equalities(pool.labels)))
-    alike: dict[tuple[tuple[str, str], ...], list[int]] = {}
+    alike: dict[tuple[tuple[str, str], ...], list[MachineType]] = {}
     for machine in provider.machine_types:
         if _allows(rules, machine) and machine.cards <= _card_limit(pool, machine.gpu[provider.vendor], machine.cards):
-            alike.setdefault(tuple(machine.gpu.items()), []).append(machine.cards)
-    for gpu, cards in alike.items():
+            alike.setdefault(tuple(machine.gpu.items()), []).append(machine)
+    for gpu, machines in alike.items():
+        cards = [machine.cards for machine in machines]
         counts = Requirement(provider.cards, "In", tuple(map(str, sorted(set(cards)))))
         if max(cards):
             yield replace(
-                pool, labels=dict(gpu) | dict(pool.labels), requirements=(*pool.requirements, counts), cards=max(cards)
+                pool,
+                labels=dict(gpu) | dict(pool.labels),
+                requirements=(*pool.requirements, counts),
+                machines=tuple(machines),
             )
     if _may_add_unlisted_gpus(pool, provider, rules):
         yield pool
 
 
 def _allows(rules: dict[str, list[Requirement]], machine: MachineType) -> bool:
-    """Whether a machine type meets the rules. A rule on a label that the table lacks, such as CPU count, is met."""
+    """Whether a machine type meets the rules. A rule on a label that the table lacks, such as bandwidth, is met."""
     return all(rule.accepts(value) for key, value in machine.labels.items() for rule in rules.get(key, ()))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from deskfit.model.fields import Json, descend, each_map, get_map, get_str, only
-from deskfit.model.names import QUEUE_GATE, QUEUED_AT_ANNOTATION, RESEAT_ANNOTATION
+from deskfit.model.names import QUEUE_GATE, QUEUED_AT_ANNOTATION, RELEASED_AT_ANNOTATION, RESEAT_ANNOTATION
 
 # An injected desktop takes about 3 KiB. A larger pod is still counted as Pending, but holds no seat.
 _LARGEST_MANIFEST = 32 << 10
@@ -28,6 +28,7 @@ class Waiting:
     tried: bool  # the scheduler has found no node for it
     message: str  # what the scheduler said then
     since: float = 0  # when it joined the queue or else was created, in seconds since 1970
+    released: float = 0  # when it left the queue, or else was created
     gates: tuple[str, ...] = ()
     nominated: str = ""  # the node on which it has preempted others
     has_claims: bool = False  # a controller has made its ResourceClaims
@@ -62,12 +63,14 @@ def parse_waiting(pod: Json) -> Waiting:
     kept = bytes(memoryview(text)) if len(text) <= _LARGEST_MANIFEST else b""
     metadata, status = get_map(pod, "metadata", ()), get_map(pod, "status", ())
     annotations = get_map(metadata, "annotations", ("metadata",))
+    created = parse_time(metadata.get("creationTimestamp"))
     gates = each_map(get_map(pod, "spec", ()), "schedulingGates", ("spec",))
     return Waiting(
         encoded=kept,
         tried=refusal is not None,
         message=refusal or "",
-        since=parse_time(annotations.get(QUEUED_AT_ANNOTATION)) or parse_time(metadata.get("creationTimestamp")),
+        since=parse_time(annotations.get(QUEUED_AT_ANNOTATION)) or created,
+        released=parse_time(annotations.get(RELEASED_AT_ANNOTATION)) or created,
         gates=tuple(get_str(gate, "name", at) for gate, at in islice(gates, _MOST_GATES)),
         nominated=get_str(status, "nominatedNodeName", ("status",)),
         has_claims=bool(status.get("resourceClaimStatuses")),

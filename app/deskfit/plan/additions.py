@@ -63,8 +63,9 @@ def _models(fleet: Fleet, source: str) -> tuple[str, list[tuple[Node, Node | Non
     pool = _pool(fleet, source)
     members = sorted(nodes.each(nodes.matching(pool.members) & nodes.present), key=lambda node: node.name)
     if pool.allocatable is None and not members:
-        cause = f"pool {source} sizes its nodes on demand and has none to go by; add copies with {NODE_PREFIX}NAME=N"
-        raise BadQuestion("add", cause)
+        lack = f"pool {source} has no node, and does not say what one offers, since Karpenter picks the machine"
+        cure = f"describe one in a DesktopPool and give that with --profiles, or add copies with {NODE_PREFIX}NAME=N"
+        raise BadQuestion("add", f"{lack}; {cure}")
     zones = pool.zones or tuple(sorted({node.labels[ZONE] for node in members if ZONE in node.labels}))
     models = []
     # An autoscaler keeps a pool's zones level.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from deskfit.autoscaler.node_templates import may_grow_unseen
+from deskfit.autoscaler.scale_up import can_grow
 from deskfit.checks.batch import AffinityTargets, Judged, without_shortfall
 from deskfit.checks.evaluation import evaluate
 from deskfit.context import Context
@@ -21,6 +22,8 @@ from deskfit.model.workloads import (
 from deskfit.plan.disruption import Disruption, Replacements
 from deskfit.plan.pod_sets import AppliedWorkload, PodSet, replicas_of
 from deskfit.plan.recreation import nothing_known
+from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.budget import TooMuchWork
 from deskfit.solver.joint_problem import PodGroup
 from deskfit.solver.simulation import can_be_starved
@@ -130,7 +133,15 @@ class _Rivalry:
         self._index_of = {pod_set: index for index, one in members.items() for pod_set in one.replicas.pod_sets}
 
     def _having(self, *verdicts: Verdict) -> list[PodSet]:
-        return [one for one, index in self._index_of.items() if self._members[index].judgement.verdict in verdicts]
+        """Lists the pod sets with one of these verdicts for which no autoscaler can add a node."""
+        found = (one for one, index in self._index_of.items() if self._members[index].judgement.verdict in verdicts)
+        return [one for one in found if not self._can_grow(one)]
+
+    def _can_grow(self, pod_set: PodSet) -> bool:
+        context = self._context.with_new_budget()
+        if not context.fleet.pools and not may_grow_unseen(context):
+            return False
+        return can_grow(context, (FilterResults(Scenario.of(context), pod) for pod, _ in pod_set.variants))
 
     def findings(self) -> Iterator[tuple[int, Finding]]:
         placeable = self._having(*_PLACEABLE)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from deskfit.model.fields import Json, Path, get_labels, get_str
 from deskfit.model.findings import Finding, RuleId, Severity
-from deskfit.model.names import APPLIED_ANNOTATION, CONTAINER_ANNOTATION, GROUP_LABEL
+from deskfit.model.names import APPLIED_ANNOTATION, CONTAINER_ANNOTATION, DO_NOT_DISRUPT, GROUP_LABEL
 from deskfit.model.pod_info import Owner
 from deskfit.model.wording import listed
 from deskfit.profiles import containers
@@ -52,15 +52,13 @@ class Application:
         if earlier and not narrowed:
             merger.extend("preferredNodes", plan.written_preferences)
         else:
-            merger.extend(
-                "preferredNodes", plan.preferred_beside_own_terms if merger.branches else plan.preferred_nodes
-            )
+            merger.extend("preferredNodes", plan.preferred_nodes)
         merger.extend("tolerations", plan.tolerations)
         if profile.spec.near:
             merger.extend("requiredNear", plan.required_near)
             merger.extend("preferredNear", plan.preferred_near)
         if profile.spec.ha.key or profile.spec.ha.preferred_key:
-            self._separate(merger, template_of)
+            self._separate(merger, template_of, plan.min_domains)
         merger.finish(first_pass=not earlier)
         runtime = self._add_runtime_class() or bool(earlier and earlier.runtime)
         self._add_settings()
@@ -172,7 +170,7 @@ class Application:
                 self.draft, first, name, missing + (first.amount(name) if first.mentions(name) else 0)
             )
 
-    def _separate(self, merger: Merger, template_of: Owner | None) -> None:
+    def _separate(self, merger: Merger, template_of: Owner | None, min_domains: int) -> None:
         pod, profile = self._pod, self._profile
         rules = keep_apart(pod, profile, template_of)
         for key, value in rules.labels.items():
@@ -181,7 +179,12 @@ class Application:
         merger.extend("requiredApart", rules.required)
         merger.extend("preferredApart", rules.preferred)
         if rules.spread:
-            merger.extend("spread", self._beside_own_spreads(rules.spread, merger.entries("spread")))
+            spreads, own = rules.spread, merger.entries("spread")
+            # The Pod's own node rules may leave it fewer zones, and a template outlasts today's pools.
+            is_free = not (template_of or pod.spec.get("nodeSelector") or merger.entries("requiredNodes"))
+            if min_domains > 1 and is_free and spreads[0]["whenUnsatisfiable"] == "DoNotSchedule":
+                spreads = [spreads[0] | {"minDomains": min_domains}, *spreads[1:]]
+            merger.extend("spread", self._beside_own_spreads(spreads, own))
         if rules.alone:
             self._say_alone()
 
@@ -192,7 +195,7 @@ class Application:
             rival = next((each for each in wanted if (each["topologyKey"], each["whenUnsatisfiable"]) == slot), rule)
             if rival != rule:
                 wanted = [each for each in wanted if each is not rival]
-                if slot[1] == "DoNotSchedule":
+                if slot[1] == "DoNotSchedule" and rival | {"minDomains": 0} != rule | {"minDomains": 0}:
                     name = self._profile.name
                     message = f"the pod's own spread over {slot[0]} takes the place of that of profile {name}"
                     self._say(RuleId.PROFILE_CONFLICT, ("spec", "topologySpreadConstraints", index), message)
@@ -222,7 +225,7 @@ class Application:
 
     def _add_settings(self) -> None:
         draft, spec, wanted = self.draft, self._pod.spec, self._profile.spec
-        for key, value in wanted.annotations.items():
+        for key, value in (dict(DO_NOT_DISRUPT if wanted.do_not_disrupt else ()) | wanted.annotations).items():
             if key not in self._pod.annotations:
                 draft.set(_ANNOTATIONS, key, value)
         if wanted.priority_class_name and not get_str(spec, "priorityClassName", _SPEC):

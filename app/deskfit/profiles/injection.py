@@ -14,6 +14,7 @@ from deskfit.profiles.applying import Application
 from deskfit.profiles.checks import PROFILE_PATH
 from deskfit.profiles.choices import NO_GPU, Choice, settled_choice
 from deskfit.profiles.containers import ProfileConflict
+from deskfit.profiles.gpu.wrong_pools import WrongPool
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.incoming import read_pod
 from deskfit.profiles.plans import Planner
@@ -92,6 +93,10 @@ class Injector:
             named = (each for each in self.choices(profile) if each.resource == choice)
             choice = next(named, Choice(0, choice)) if choice else self.default_choice(profile)
         return self._planner.current().exclusions(profile, choice)
+
+    def wrong_pools(self, profile: DesktopProfile, choice: Choice) -> list[WrongPool]:
+        """Lists the pools that a choice excludes, since their nodes turn out not to meet it."""
+        return self._planner.current().wrong_pools(profile, choice)
 
     def _inject(
         self, pod: Json, profile: DesktopProfile, namespace: str, choice: Choice | None, template_of: Owner | None

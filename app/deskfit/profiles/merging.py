@@ -13,14 +13,13 @@ _LARGEST_VOUCHED = 200_000  # larger node rules are joined again, which is harml
 
 
 class Merger:
-    __slots__ = ("_affinity", "_draft", "_new_affinity", "_spec", "branches", "own")
+    __slots__ = ("_affinity", "_draft", "_new_affinity", "_spec", "own")
 
     def __init__(self, draft: PodEdit, spec: Json) -> None:
         self._draft, self._spec = draft, spec
         self._affinity = get_map(spec, "affinity", ("spec",))
         self._new_affinity: Json = {}  # for a Pod that has none; `finish` adds it in one piece
         self.own: dict[str, int] = {}  # how much the Pod brought, of each list that was added to
-        self.branches = False  # whether the Pod has several node terms of its own; `narrow` finds out
 
     def entries(self, name: str) -> list[Json]:
         """Returns one of the Pod's own lists, by its name in LISTS."""
@@ -66,7 +65,6 @@ class Merger:
                 self._new_affinity["nodeAffinity"] = {REQUIRED: {key: plan.terms}}
             return bool(plan.terms)
         own = self.entries("requiredNodes")
-        self.branches = len(own) > 1
         if not plan.terms or own == plan.terms:
             return False
         if not own:
@@ -93,7 +91,7 @@ class Merger:
         parent, key = LISTS["requiredNodes"]
         times = len(plan.terms)
         count = own + len(joined) * (times - 1)
-        room = MAX_RULES - len(self.entries("preferredNodes")) - len(plan.preferred_beside_own_terms)
+        room = MAX_RULES - len(self.entries("preferredNodes")) - len(plan.preferred_nodes)
         if count > room:
             product = f"the pod's {own} node selector terms times the {times} of profile {profile}"
             advice = "merge the pod's terms, or name the schemes in use in the settings"

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from deskfit.fleet.bits import Bits
+from deskfit.fleet.bits import Bits, union
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import MIG_SETTLED
 from deskfit.model.fields import Json
-from deskfit.model.names import HOSTNAME
+from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.pools import KARPENTER_POOL_LABEL
-from deskfit.model.selectors import Requirement, Selector
+from deskfit.model.selectors import Requirement, Selector, matches
 from deskfit.profiles.checks import ProfileFindings, check_profile
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.gpu import naming
+from deskfit.profiles.gpu.karpenter import with_preferred_first
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.observed_terms import Observed, ObservedTerms
 from deskfit.profiles.gpu.platforms import (
@@ -27,9 +28,10 @@ from deskfit.profiles.gpu.platforms import (
 from deskfit.profiles.gpu.preferences import Preference, preferences
 from deskfit.profiles.gpu.rules import expressions, implies, none_of
 from deskfit.profiles.gpu.spec import Gpu
+from deskfit.profiles.gpu.wrong_pools import WrongPool, excluding, wrong_pools
 from deskfit.profiles.hardware import Hardware, Signature, objection, vm_objection
 from deskfit.profiles.schema import LOAD_LABELS, DesktopProfile, ProfileSpec
-from deskfit.profiles.supply import excluded_nodes, node_rules, supplies, tolerations
+from deskfit.profiles.supply import excluded_nodes, node_rules, repels, supplies, tolerations
 
 # Up to here, naming nodes is shorter and more exact than ruling out their kind.
 _FEW_NODES = 16
@@ -51,6 +53,7 @@ class Observation(NamedTuple):
     kinds: Observed
     rules: Selector  # for what GPU labels cannot tell apart
     autopilot: bool
+    min_domains: int  # for a balanced spread; 0 for none
 
 
 def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, spreads: bool) -> Observation:
@@ -77,13 +80,41 @@ def observe(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, *, s
             unusable.append(signature)
     names = sorted({node.labels[key] for node in groups.nodes.each(named)})
     rules: Selector = (Requirement(key, "NotIn", tuple(names)),) if names else ()
+    rules += excluding(list(wrong_pools(groups, gpu, resource)))
     if groups.in_mig_change & usable:  # a pod that starts there holds a card, and the change then fails
         rules += (MIG_SETTLED,)
     if spec.ha.spreads and spec.ha.key != HOSTNAME:
         rules += _idle_domains(groups, spec, gpu, resource, usable)
     launchable = {each.signature for each in future_nodes if each.pool.is_karpenter}
     kinds = Observed(tuple(sorted(offering)), tuple(sorted(unusable)), tuple(sorted(launchable)))
-    return Observation(platforms, kinds, rules, is_autopilot(groups.nodes))
+    zones = _zones_to_fill(groups, spec, gpu, resource, rules) if spec.ha.spreads and spec.ha.key == ZONE else 0
+    return Observation(platforms, kinds, rules, is_autopilot(groups.nodes), zones)
+
+
+def _zones_to_fill(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu, resource: str, rules: Selector) -> int:
+    """Counts the zones that have or can get a node, if a declared pool can add one to a zone that has none. Else 0.
+
+    A spread counts only zones that have a node, so from zero Cluster Autoscaler would put all replicas into one.
+    """
+    nodes, rules, coming = groups.nodes, rules + node_rules(spec), set[str]()
+    usable = groups.able(resource, gpu.count) & ~union(bits for _, bits in excluded_nodes(groups, gpu, resource))
+    usable &= (
+        nodes.present
+        & nodes.matching(rules)
+        & ~union(nodes.taints[one] for one in nodes.taints if repels(spec, gpu, one))
+    )
+    present = {zone for zone, bits in nodes.labels.get(ZONE, {}).items() if bits & usable}
+    for signature, pool, resources in groups.future_nodes:
+        members, empty = nodes.matching(pool.members) & nodes.present, set(pool.zones) - present - coming
+        has_room = pool.max_nodes is None or pool.max_nodes - members.bit_count() >= len(empty)
+        delivers = not pool.is_karpenter and has_room and pool.key not in groups.fleet.stalled_pools
+        suits = resources.get(resource, 0) >= gpu.count and not objection(
+            gpu, groups.hardware.device(signature, resource)
+        )
+        is_allowed = not any(repels(spec, gpu, taint) for taint in pool.taints)
+        for zone in empty if delivers and suits and is_allowed else ():
+            coming |= {zone} if matches(rules, {**pool.labels, ZONE: zone}) else set()
+    return len(present | coming) if coming else 0
 
 
 def _bearing_alone(groups: NodeGroups, key: str, nodes: Bits, others: Bits) -> Bits:
@@ -125,11 +156,11 @@ class InjectionPlan:
     selectors: list[Selector]  # the same terms, parsed
     accelerators: Sequence[str]  # on GKE Autopilot: the values that its node selector may have, the best first
     preferred_nodes: list[Json]
-    preferred_beside_own_terms: list[Json]  # in its place, for a Pod with several node terms of its own
     written_preferences: list[Json]  # those of preferred_nodes that do not follow the fleet
     tolerations: list[Json]
     required_near: list[Json]
     preferred_near: list[Json]
+    min_domains: int
     voucher: Callable[[], Voucher]  # a new one for each Pod, as its effort is limited
 
 
@@ -163,6 +194,7 @@ class Plans:
         self.offer = cached(self._offer)
         self.plan = cached(self._plan)
         self.exclusions = cached(self._exclusions)
+        self.wrong_pools = cached(self._wrong_pools)
 
     def _offer(self, profile: DesktopProfile) -> Offer:
         by_tier = [supplies(self._groups, profile.spec, gpu) for gpu in profile.spec.tiers]
@@ -182,6 +214,10 @@ class Plans:
         names = sorted({*self._groups.resources, *profile.spec.resource_names})
         shown = tuple((signature, name) for name in names for signature in self._groups.signatures(name))
         return _check(self._hardware, profile, shown)
+
+    def _wrong_pools(self, profile: DesktopProfile, choice: Choice) -> list[WrongPool]:
+        gpu = profile.spec.tiers[choice.tier]
+        return list(wrong_pools(self._groups, gpu, choice.resource)) if gpu and choice.resource else []
 
     def _exclusions(self, profile: DesktopProfile, choice: Choice) -> list[tuple[str, Bits]]:
         gpu = profile.spec.tiers[choice.tier]
@@ -208,7 +244,7 @@ def _build(
     if avoided:
         written.append((_HEAVIEST, tuple(Requirement(key, "DoesNotExist") for key in avoided)))
     liked = [*for_gpu.preferences, *written]
-    beside_terms = _harmless_first(liked) if has_node_pools or (seen and seen.platforms.karpenter) else liked
+    liked = _harmless_first(liked) if (has_node_pools or (seen and seen.platforms.karpenter)) and gpu else liked
     near: dict[str, list[Json]] = {"required": [], "preferred": []}
     for each in spec.near:
         term: Json = {"labelSelector": {"matchLabels": each.match_labels}, "topologyKey": each.key}
@@ -223,19 +259,18 @@ def _build(
         terms=[{"matchExpressions": expressions(term)} for term in selectors],
         selectors=selectors,
         accelerators=for_gpu.accelerators,
-        preferred_nodes=_preferred(liked if for_gpu.last_suffices else beside_terms),
-        preferred_beside_own_terms=_preferred(beside_terms),
+        preferred_nodes=_preferred(liked),
         written_preferences=_preferred(written),
         tolerations=tolerations(spec, gpu),
         required_near=near["required"],
         preferred_near=[{"weight": 50, "podAffinityTerm": term} for term in near["preferred"]],
+        min_domains=seen.min_domains if seen else 0,
         voucher=voucher,
     )
 
 
 class _GpuRules(NamedTuple):
     terms: list[Selector]
-    last_suffices: bool = True  # for Karpenter
     preferences: Sequence[Preference] = ()
     accelerators: Sequence[str] = ()
     observed: ObservedTerms | None = None
@@ -249,10 +284,11 @@ def _gpu_rules(gpu: Gpu, resource: str, seen: Observation) -> _GpuRules:
     if seen.autopilot and (accelerators := autopilot_accelerators(hardware, gpu)):
         return _GpuRules([AUTOPILOT_UNSHARED], accelerators=accelerators)
     observed = ObservedTerms(seen.platforms, gpu, resource)
-    terms, last_suffices = observed.terms(seen.kinds)
+    terms = observed.terms(seen.kinds)
     liked = preferences(seen.platforms, gpu, resource, seen.kinds.offering)
+    terms = with_preferred_first(terms, liked) if seen.platforms.karpenter else terms
     terms = [term + seen.rules for term in terms[-_MOST_TERMS:]]
-    return _GpuRules(terms or [_NOWHERE], last_suffices, liked, observed=observed)
+    return _GpuRules(terms or [_NOWHERE], liked, observed=observed)
 
 
 def _harmless_first(liked: list[Preference]) -> list[Preference]:

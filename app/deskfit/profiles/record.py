@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import orjson
 
 from deskfit.model.fields import MAX_RULES, Json, Path, descend, each_map, get_list, get_str
-from deskfit.model.names import APPLIED_ANNOTATION, HOSTNAME, MIG_STATE, PREFERRED, REQUIRED
+from deskfit.model.names import APPLIED_ANNOTATION, GROUP_LABEL, HOSTNAME, MIG_STATE, PREFERRED, REQUIRED
 from deskfit.profiles.claims import ENTRY
 from deskfit.profiles.containers import read_containers
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
 from deskfit.profiles.gpu.platforms import GKE_ACCELERATOR
+from deskfit.profiles.gpu.wrong_pools import POOL_LABEL
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.pod_edit import PodEdit
 
@@ -165,6 +166,13 @@ def withdraw(pod: Json, hardware: Hardware) -> PodEdit:
     if record.resource:
         _take_terms(draft, _entries(pod, "requiredNodes"), own.get("requiredNodes", 0), hardware)
 
+    spreads, brought = _entries(pod, "spread"), own.get("spread", 0)
+    kept = [
+        each
+        for each in spreads[brought:]
+        if "minDomains" not in each or GROUP_LABEL not in descend(each, "labelSelector", "matchLabels")
+    ]
+    _replace(draft, *LISTS["spread"], spreads, spreads[:brought] + kept)
     preferred, brought = _entries(pod, "preferredNodes"), own.get("preferredNodes", 0)
     kept = [each for each in preferred[brought:] if not _is_gpu_preference(each, hardware)]
     _replace(draft, *LISTS["preferredNodes"], preferred, preferred[:brought] + kept)
@@ -235,6 +243,8 @@ def _is_gpu_rule(rule: Json, hardware: Hardware) -> bool:
     key = get_str(rule, "key", ())
     if key == HOSTNAME:
         return rule.get("operator") == "Exists"  # earlier releases added it, and Karpenter cannot bear it
+    if rule.get("operator") == "NotIn" and POOL_LABEL.search(key):
+        return True
     return hardware.reads(key) or key.startswith("deskfit.io/") or key == MIG_STATE
 
 

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -176,6 +177,9 @@ class ProfileSpec(Section):
         default="wait",
         description="With no free seat, whether a Pod is left Pending, refused at once, or queued in order.",
     )
+    do_not_disrupt: bool = Field(
+        default=False, description="Keeps Karpenter, Cluster Autoscaler and the descheduler from evicting a desktop."
+    )
     avoid: list[Literal["hot", "busy", "memory-full"]] = Field(
         default=[], max_length=3, description="Prefer nodes that `deskfit label-nodes` has not marked so."
     )
@@ -250,10 +254,23 @@ class DesktopProfile:
     name: str
     digest: str  # of the spec; a default that is written out does not change it
     spec: ProfileSpec = field(compare=False)  # the digest stands for it, so a profile can be a cache key
+    # The digests that it has under other rules for waiting, which change nothing about a Pod.
+    equivalents: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def made(self, digest: str) -> bool:
+        """Tells whether a Pod with this digest has what the profile gives today."""
+        return digest == self.digest or digest in self.equivalents
 
 
 def parse_profile(obj: Json) -> DesktopProfile:
     """Parses a DesktopProfile manifest, and computes the digest of its spec. Raises InvalidObject."""
     name, spec = read_object(ProfileSpec, obj, "DesktopProfile")
+    fallbacks = [spec.fallback.model_copy(update={"when_can_preempt": one}) for one in ("next-tier", "preempt")]
+    others = product(("wait", "deny", "queue"), fallbacks)
+    equivalents = (spec.model_copy(update={"when_full": when_full, "fallback": one}) for when_full, one in others)
+    return DesktopProfile(name, _digest(spec), spec, frozenset(map(_digest, equivalents)))
+
+
+def _digest(spec: ProfileSpec) -> str:
     canonical = json.dumps(spec.model_dump(by_alias=True, exclude_defaults=True), sort_keys=True, separators=(",", ":"))
-    return DesktopProfile(name, hashlib.sha256(canonical.encode()).hexdigest()[:12], spec)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:12]

@@ -1,6 +1,7 @@
 """Which resource names can meet a GPU section on a fleet, and why the other nodes cannot."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from deskfit.fleet.bits import Bits
@@ -38,17 +39,12 @@ def supplies(groups: NodeGroups, spec: ProfileSpec, gpu: Gpu | None) -> list[Gpu
         return [GpuSupply("")]
     if gpu.resource_name:
         return [GpuSupply(gpu.resource_name)]
-    tolerating = get_tolerations({"tolerations": tolerations(spec, gpu)}, ())
-
-    def repels(taint: Taint) -> bool:
-        return taint.blocks and not taint.passing and not tolerated(taint, tolerating)
-
     found = []
     for name in groups.resources:
         # A container can do nothing with a device that is meant for a virtual machine.
         if naming.vendor_of(name) != gpu.vendor or resource_objection(gpu, name) or naming.vm_device(name):
             continue
-        sources = _sources(groups, spec, gpu, name, repels)
+        sources = _sources(groups, spec, gpu, name, partial(repels, spec, gpu))
         fitting = [each for each in sources if each.seats and objection(gpu, each.device) is None]
         if usable := [each for each in fitting if not each.tainted] or fitting:
             memory = min(each.device.memory or 0 for each in usable)
@@ -130,3 +126,9 @@ def tolerations(spec: ProfileSpec, gpu: Gpu | None) -> list[Json]:
         if entry not in found:
             found.append(entry)
     return found
+
+
+def repels(spec: ProfileSpec, gpu: Gpu, taint: Taint) -> bool:
+    """Tells whether a lasting taint keeps a profile's desktops away."""
+    tolerating = get_tolerations({"tolerations": tolerations(spec, gpu)}, ())
+    return taint.blocks and not taint.passing and not tolerated(taint, tolerating)

@@ -16,6 +16,7 @@ from deskfit.model.wording import counted
 from deskfit.model.workloads import Workload, profile_named_by
 from deskfit.plan.budgets import budgets_blocking_drains
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding
+from deskfit.reports.autoscaling import evictable_desktops, pool_faults
 from deskfit.reports.colocation import colocated_replicas
 from deskfit.reports.drift import drift, knows_profiles
 from deskfit.reports.pending import pending_desktops
@@ -41,6 +42,8 @@ def find_faults(context: Context, workloads: Iterable[Workload], namespace: str 
         *pending_desktops(context, pods_by_owner),
         *untainted_gpu_nodes(context, pods_by_owner),
         *inconsistent_gpu_nodes(context, namespace),
+        *evictable_desktops(context, pods_by_owner),
+        *(() if namespace else pool_faults(context)),
         *_blocking_budgets(context, namespace),
     ]
     adjusted = [one._replace(finding=finding) for one in found for finding in context.settings.adjust([one.finding])]

@@ -101,7 +101,7 @@ class _Trial:
             return Draft(kind=kind, why_not="its nodes offer none yet; is the driver or the device plugin running?")
         if kind.seats == kind.unavailable and not kind.pools:
             return Draft(kind=kind, why_not="all are on nodes that are cordoned, not ready or leaving; try again later")
-        spec: Json = {"gpu": gpu}
+        spec: Json = {"gpu": gpu, "doNotDisrupt": True}
         if taints := self._taints_in_the_way(kind):
             spec["tolerations"] = [_toleration(taint) for taint in taints]
         objection = self._objection(_manifest(_TRIAL, spec))

@@ -54,7 +54,7 @@ def injection_fault(context: Context, pod: PodInfo, name: str) -> tuple[RuleId, 
         return RuleId.NOT_INJECTED, Severity.ERROR, f"labelled with profile {name}, but admitted without injection"
     if applied[0] != name:
         return RuleId.NOT_INJECTED, Severity.ERROR, f"labelled with profile {name}, but injected with {applied[0]}"
-    if profile and applied[1] != profile.digest:
+    if profile and not profile.made(applied[1]):
         return RuleId.OUTDATED_PROFILE, Severity.WARNING, f"made from an earlier version of profile {name}"
     return None
 
@@ -62,7 +62,7 @@ def injection_fault(context: Context, pod: PodInfo, name: str) -> tuple[RuleId, 
 def _choice_of(profile: DesktopProfile, pod: PodInfo, resource: str) -> Choice | str:
     """Returns the pod's choice, or just its resource name: a recorded tier holds only for that profile version."""
     record = read_record(pod.applied)
-    if record and record.digest == profile.digest and record.tier < len(profile.spec.tiers):
+    if record and profile.made(record.digest) and record.tier < len(profile.spec.tiers):
         return Choice(record.tier, resource)
     if record and record.tier and not resource and profile.spec.tiers[-1] is None:
         return Choice(len(profile.spec.tiers) - 1, "")

@@ -32,7 +32,7 @@ def count_desktops(profile_seats: ProfileSeats) -> Desktops:
     for annotation, number in Counter(pod.applied for pod in index.each(slots.tolist())).items():
         record = read_record(annotation)
         fallback += number if record and record.tier else 0
-        outdated += 0 if record and (record.profile, record.digest) == (profile.name, profile.digest) else number
+        outdated += 0 if record and record.profile == profile.name and profile.made(record.digest) else number
     queued = np.isin(slots, [slot for members in index.queued.values() for slot in members]).sum()
     return Desktops(len(slots), running, len(staying) - running, fallback, outdated, int(queued))
 

@@ -58,6 +58,9 @@ class Choices:
         self._usable = [one for one in choices if one.problem.room.any() and admitted(one.charges, quotas)]
         self._spreads = _joint_spreads([one.problem for one in self._usable])
 
+    def first(self, number: int) -> "Choices":
+        return Choices(self._all[:number], self._free, self._quotas) if number < len(self._all) else self
+
     def room_by_choice(self) -> list[Column]:
         """Returns the room that each choice adds on each node once those before it are full, before HA and quotas."""
         rooms, free = [], self._free

@@ -7,7 +7,7 @@ import numpy as np
 
 from deskfit.apiserver.templates import ResolvedWorkload
 from deskfit.autoscaler.node_templates import is_pinned, node_templates
-from deskfit.autoscaler.scale_up import at_most_grown
+from deskfit.autoscaler.scale_up import Growth, at_most_grown
 from deskfit.model.findings import Bounds
 from deskfit.model.lazy import lazy
 from deskfit.model.pod_info import PodInfo
@@ -74,11 +74,20 @@ class ReplicaFit(Replicas):
             )
 
         if isinstance(self.counted, ChoiceResults):
-            least = self.counted.numbers.at_least(self.wanted, sure_of)
+            least = self.counted.numbers.first(self.choices_before_a_pool).at_least(self.wanted, sure_of)
         else:
             least = min(least, sure_of(self.counted.surely(self.problem)))
         limit = self.counted.limit
         return Bounds(min(least, limit), min(most, limit))
+
+    @lazy
+    def choices_before_a_pool(self) -> int:
+        """How many choices the webhook tries before it lets a pod wait for a pool, in place of the next tier."""
+        tiers = [choice.tier for choice, _ in self.resolved.choices]
+        for tier, filtered in zip(tiers, self.all_results, strict=False) if self.scenario.fleet.pools else ():
+            if tier < tiers[-1] and any(Growth(filtered).seats.values()):
+                return sum(other <= tier for other in tiers)
+        return len(tiers)
 
     def _with_settled(self, bounds: Callable[["ReplicaFit"], Bounds]) -> Bounds:
         least, most = bounds(self.rest) if self._settled < self.wanted else (0, 0)
@@ -195,7 +204,7 @@ class ReplicaFit(Replicas):
         return most
 
     @lazy
-    def _scale_ups(self) -> list[tuple[FilterResults, list[NodeTemplate]]]:
+    def scale_ups(self) -> list[tuple[FilterResults, list[NodeTemplate]]]:
         if self.resolved.workload.adapter.per_node or not self.scenario.fleet.pools:
             return []
         each = self._at_best.all_results if isinstance(self._at_best, ChoiceResults) else [self._at_best]
@@ -203,12 +212,12 @@ class ReplicaFit(Replicas):
 
     @lazy
     def node_templates(self) -> list[NodeTemplate]:
-        return [node for _, nodes in self._scale_ups for node in nodes]
+        return [node for _, nodes in self.scale_ups for node in nodes]
 
     @lazy
     def _grown(self) -> int:
         """An upper bound on the replicas placed anew, with every pool grown."""
-        most = sum(at_most_grown(*each, self.wanted, self.budget) for each in self._scale_ups)
+        most = sum(at_most_grown(*each, self.wanted, self.budget) for each in self.scale_ups)
         if not self.choices:
             return most
         # The choices add up, but anti-affinity binds their replicas together.

@@ -124,9 +124,12 @@ class Replicas:
         return ChoiceResults(each, self._left_by_choice(ever=others_go), self.wanted)
 
     def unknown(self) -> list[tuple[tuple[str, ...], str]]:
-        if not isinstance(self.counted, ChoiceResults):
-            return self.counted.unknown()
-        return list(dict.fromkeys(why for filtered in self.counted.all_results for why in filtered.unknown()))
+        return list(dict.fromkeys(why for filtered in self.all_results for why in filtered.unknown()))
+
+    @property
+    def all_results(self) -> list[FilterResults]:
+        """The filters' results under each choice."""
+        return self.counted.all_results if isinstance(self.counted, ChoiceResults) else [self.counted]
 
     def _problems(self, counted: FilterResults | ChoiceResults) -> list[Problem]:
         return list(map(self._on_own_nodes, counted.problems()))

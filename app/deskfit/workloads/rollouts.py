@@ -7,7 +7,6 @@ from deskfit.context import Context
 from deskfit.fleet.bits import union
 from deskfit.model.findings import Rollout
 from deskfit.model.pod_info import PodInfo
-from deskfit.scheduler.choices import ChoiceResults
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
 from deskfit.scheduler.pending import MOST_PENDING, filter_pending, open_nodes, pending_pods
 from deskfit.solver.problem import AntiAffinity, Problem, totals
@@ -20,7 +19,9 @@ _MOST_FILTERED = 24
 _STEPS_PER_FILTERING = 20
 
 
-def rollout_of(new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInfo]) -> Rollout | None:
+def rollout_of(
+    new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInfo], *, grows: bool = False
+) -> Rollout | None:
     """Decides how the rollout ends. Returns None if there is no strategy, or the replicas cannot all be placed.
 
     The old pods are the running ones if there are any, else the earlier template's, else of the new pods' shape.
@@ -35,7 +36,7 @@ def rollout_of(new: ReplicaFit, earlier: ReplicaFit | None, running: list[PodInf
         return _if_all_fit(new)
     if not running and earlier is None and _has_a_spare_seat(new):
         return Rollout.COMPLETES
-    found = _rolling(new, new.problem, earlier, running)
+    found = _rolling(new, new.problem, earlier, running, grows=grows)
     if found is Rollout.COMPLETES and not _completes_surely(new, earlier, running):
         found = Rollout.UNCERTAIN
     if found is Rollout.UNCERTAIN and new.choices:
@@ -85,7 +86,10 @@ def _completes_surely(new: ReplicaFit, earlier: ReplicaFit | None, running: list
     )
 
 
-def _rolling(new: ReplicaFit, problem: Problem, earlier: ReplicaFit | None, running: list[PodInfo]) -> Rollout:
+def _rolling(
+    new: ReplicaFit, problem: Problem, earlier: ReplicaFit | None, running: list[PodInfo], *, grows: bool = False
+) -> Rollout:
+    """With `grows`, an autoscaler may add a node, so a lack of room is no proof."""
     workload, replicas = new.resolved.workload, new.wanted
     if running:
         old = old_pods.running_pods(new, problem, running)
@@ -119,7 +123,7 @@ def _rolling(new: ReplicaFit, problem: Problem, earlier: ReplicaFit | None, runn
         return Rollout.UNCERTAIN
     found = ending(update, new.budget)
     if found is Rollout.STUCK:
-        return found if old.alike and not new.can_evict else Rollout.UNCERTAIN
+        return found if old.alike and not (new.can_evict or grows) else Rollout.UNCERTAIN
     return found if admitted is attached is Rollout.COMPLETES and not new.volumes.unsettled else Rollout.UNCERTAIN
 
 
@@ -179,8 +183,7 @@ def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[Pod
         return False
     freed = {name for pod in outgoing for name in pod.requests if "/" in name}
     rivals = sorted(_rivals(fit), key=lambda pod: freed.isdisjoint(pod.requests))
-    results = fit.counted.all_results if isinstance(fit.counted, ChoiceResults) else [fit.counted]
-    usable = union(filtered.feasible for filtered in results)
+    usable = union(filtered.feasible for filtered in fit.all_results)
     context.budget.begin()
     for index, pod in enumerate(rivals):
         if index == _MOST_FILTERED or not context.budget.spend(_STEPS_PER_FILTERING):

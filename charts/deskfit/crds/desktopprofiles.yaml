@@ -315,6 +315,9 @@ spec:
                 - deny
                 - queue
                 type: string
+              doNotDisrupt:
+                description: Keeps Karpenter, Cluster Autoscaler and the descheduler from evicting a desktop.
+                type: boolean
               avoid:
                 description: Prefer nodes that `deskfit label-nodes` has not marked so.
                 items:

@@ -66,6 +66,7 @@
       - NVIDIA-RTX-PRO-6000-Blackwell-Max-Q-Workstation-Edition
     gke: [nvidia-rtx-pro-6000, nvidia-rtx-pro-6000-vws]
     karpenter: [rtx-pro-server-6000]
+    aks: [RTXPRO6000BSE]
 
 # Compute cards: no video encoder, and too little graphics hardware for a desktop.
 - name: A30

@@ -77,12 +77,16 @@
   patterns: ["{upper}"]
   marks:
     vgpu:
-      karpenter.azure.com/sku-name: &fractions [Standard_NV6ads_A10_v5, Standard_NV12ads_A10_v5, Standard_NV18ads_A10_v5]
+      karpenter.azure.com/sku-name: &fractions
+        [Standard_NV6ads_A10_v5, Standard_NV12ads_A10_v5, Standard_NV18ads_A10_v5,
+         Standard_NC36ds_xl_RTXPRO6000BSE_v6, Standard_NC72ds_xl_RTXPRO6000BSE_v6]
       node.kubernetes.io/instance-type: *fractions
   fractions:
     Standard_NV6ads_A10_v5: {model: A10, memory: 4}
     Standard_NV12ads_A10_v5: {model: A10, memory: 8}
     Standard_NV18ads_A10_v5: {model: A10, memory: 12}
+    Standard_NC36ds_xl_RTXPRO6000BSE_v6: {model: RTX-PRO-6000, memory: 24}
+    Standard_NC72ds_xl_RTXPRO6000BSE_v6: {model: RTX-PRO-6000, memory: 48}
 
 - name: ack
   cloud: true

@@ -42,7 +42,7 @@ class ObservedTerms:
     def accepts(self, labels: Labels) -> bool:
         return objection(self._gpu, self._hardware.read(labels, self._resource)) is None
 
-    def terms(self, observed: Observed) -> karpenter.Ordered:
+    def terms(self, observed: Observed) -> list[Selector]:
         """Returns terms that match exactly the suitable ones among the observed kinds of node."""
         good: list[Labels] = []
         bad: list[Labels] = list(map(dict, observed.unusable))
@@ -62,7 +62,7 @@ class ObservedTerms:
             elif not admitting:
                 further.append(self._shut_out(self._pinned(labels), bad, [labels]))
         terms = list(dict.fromkeys(terms + self._merged(further)))
-        return karpenter.in_order(terms, launchable) if self._platforms.karpenter else karpenter.Ordered(terms, True)
+        return karpenter.in_order(terms, launchable) if self._platforms.karpenter else terms
 
     def voucher(self) -> Callable[[Selector], bool]:
         """Returns a test of whether `terms` could have given a term, or a wider one, on some fleet."""

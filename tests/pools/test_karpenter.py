@@ -10,7 +10,18 @@ import yaml
 from tests.support import gpu_oracle as oracle
 from tests.support.gpu_oracle import CARDS, GPU, affinity_allows, gfd_labels, make_node, node_rules
 from tests.support.injecting import Site, bare_pod
-from tests.support.karpenter import AWS, AZURE, EKS_AUTO, RANDOM, TYPE, ZONE, invented_labels, launch
+from tests.support.karpenter import (
+    AWS,
+    AZURE,
+    EKS_AUTO,
+    RANDOM,
+    TYPE,
+    ZONE,
+    discovery,
+    invented_labels,
+    launch,
+    launches,
+)
 
 ROOT = Path(__file__).parents[2]
 STARTERS = {path.stem: yaml.safe_load(path.read_text())["spec"] for path in (ROOT / "policies").glob("*.yaml")}
@@ -87,7 +98,7 @@ def test_the_oracle_finds_the_faults_of_the_first_release():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_profile_for_whole_cards_gets_a_machine_exactly_if_a_pool_has_one(seed):
-    chance, launches = random.Random(seed), 0
+    chance, bought = random.Random(seed), 0
     families = {"g4dn": "T4", "g5": "A10G", "g6e": "L40S", "p4d": "A100-40GB", "p4de": "A100-80GB", "p5": "H100"}
     drawn = (oracle.random_gpu_section(chance) for _ in range(120))
     for gpu in [gpu for gpu in drawn if gpu.get("sharing") == "exclusive" and "count" not in gpu]:
@@ -104,11 +115,11 @@ def test_any_profile_for_whole_cards_gets_a_machine_exactly_if_a_pool_has_one(se
             node = launch(pod, [pool], AWS)
             assert bool(node) == (family in right), (gpu, family)
             if node:
-                launches += 1
+                bought += 1
                 assert invented_labels(node) == []
                 labelled = make_node("new", node["metadata"]["labels"] | gfd_labels(cards[family], driver=600), {})
                 assert affinity_allows(pod, labelled), "the Pod must still fit once the GPU Operator has run"
-    assert launches > 5
+    assert bought > 5
 
 
 def test_a_preference_costs_none_of_the_pods_own_terms():
@@ -145,3 +156,31 @@ def test_a_shared_node_still_fits_once_it_has_its_real_labels():
     pod = Site([SYSTEM, *pools]).inject(**STARTERS["office"]).pod
     real = gfd_labels(CARD["T4"], product="Tesla-T4-SHARED", replicas=4, sharing_strategy="time-slicing")
     assert affinity_allows(pod, make_node("new", launch(pod, pools, AWS)["metadata"]["labels"] | real, {}))
+
+
+RUNS = [json.loads(line) for line in (ROOT / "tests/data/karpenter-runs.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run["name"])
+def test_the_model_buys_none_one_or_too_many_as_the_real_karpenter_did(run):
+    machines = launches({"spec": run["injected"]}, run["pools"], AWS, discovery)
+    assert min(len(machines), 2) == min(run["launched"], 2)
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if run["stayedEmpty"]], ids=lambda run: run["name"])
+def test_where_karpenter_bought_too_many_it_now_buys_one(run):
+    pod = Site([*run["nodes"], *run["pools"]]).inject(**run["profiles"][0]["spec"]).pod
+    assert list(map(invented_labels, launches(pod, run["pools"], AWS, discovery))) == [[]]
+
+
+@pytest.mark.parametrize("name", sorted(STARTERS))
+@pytest.mark.parametrize("cloud", CLOUDS.values(), ids=CLOUDS)
+def test_a_starter_profile_gets_exactly_one_machine_from_zero_and_beside_a_full_node(cloud, name):
+    pools, expected = pools_of(cloud), (ON_AZURE if cloud is AZURE else ON_AWS)[name]
+    site = Site([SYSTEM, *pools])
+    for number in range(3):
+        machines = launches(site.inject(**STARTERS[name]).pod, pools, cloud, discovery)
+        assert [(started(one), invented_labels(one)) for one in machines] == ([(expected, [])] if expected else [])
+        for one in machines:
+            labels = one["metadata"]["labels"] | discovery(one) | {"kubernetes.io/hostname": f"full-{number}"}
+            site.add([make_node(f"full-{number}", labels, {GPU: int(labels["nvidia.com/gpu.replicas"])})])
