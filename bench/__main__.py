@@ -2,12 +2,18 @@
 
 import argparse
 
-from bench import commands, disturbances, heavy, latency, live, plan, rush
+from bench import commands, disturbances, freed_seat, heavy, latency, live, plan, rush
 from bench.stage import staged
 
 # These start what they need. `commands` is first, while this process is small: Linux counts a parent's peak memory in
 # that of each command it starts.
-ALONE = {"commands": commands.run, "plan": plan.run, "growth": latency.growth, "live": live.run}
+ALONE = {
+    "commands": commands.run,
+    "plan": plan.run,
+    "queue": freed_seat.run,
+    "growth": latency.growth,
+    "live": live.run,
+}
 # These share one server.
 STAGED = {
     "latency": latency.run,

@@ -36,9 +36,11 @@ def _tend(http: httpx.Client, pod: Manifest) -> None:
             {"type": name, "status": "True", "lastTransitionTime": now}
             for name in ("Initialized", "ContainersReady", "Ready")
         ]
+        containers = [{"name": one["name"], "ready": True} for one in pod["spec"]["containers"]]
+        status = {"phase": "Running", "startTime": now, "conditions": conditions, "podIP": "127.0.0.1"}
         response = http.patch(
             f"{path}/status",
-            json={"metadata": same_pod, "status": {"phase": "Running", "startTime": now, "conditions": conditions}},
+            json={"metadata": same_pod, "status": status | {"containerStatuses": containers}},
             headers={"Content-Type": "application/strategic-merge-patch+json"},
         )
     else:

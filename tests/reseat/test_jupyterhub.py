@@ -21,8 +21,8 @@ HUB = "jupyterhub"
 
 
 class Hub:
-    def __init__(self, plane, http):
-        self.plane, self.http = plane, http
+    def __init__(self, plane, http, folder):
+        self.plane, self.http, self.folder = plane, http, folder
 
     def log_in(self, user):
         self.http.post(f"/api/users/{user}").raise_for_status()
@@ -34,12 +34,11 @@ class Hub:
             shown = (json.loads(line[5:])["message"] for line in response.iter_lines() if line.startswith("data:"))
             assert any(words in message for message in shown)
 
-    def finish_start(self, user):
-        """Gives the Pod the address that a kubelet would, and returns its node once the Hub calls it ready."""
+    def finish_start(self, user, words=""):
+        """Once the Pod has a node and the user has seen these words, it lets the server answer. Returns the node."""
         node = wait_for(lambda: (self.plane.find("Pod", f"jupyter-{user}", HUB) or {}).get("spec", {}).get("nodeName"))
-        container = {"name": "notebook", "ready": True, "restartCount": 0, "image": "a", "imageID": "a", "state": {}}
-        status = {"podIP": "127.0.0.1", "containerStatuses": [container]}
-        self.plane.patch("Pod", f"jupyter-{user}", {"status": status}, HUB, subresource="status")
+        self.sees(user, words)
+        (self.folder / f"jupyter-{user}").touch()
         self.sees(user, "Server ready")
         return node
 
@@ -72,7 +71,7 @@ def hub(plane, tmp_path_factory):
         Site(plane, release).set_up([whole_l4("l4"), t4("t4", 2)], [yaml.safe_load(recipe("name: notebook"))])
         release.wait_until_reseating()
         process.wait_until(lambda: "JupyterHub is now running" in process.output())
-        yield Hub(plane, http)
+        yield Hub(plane, http, folder)
     process.kill()
 
 
@@ -85,13 +84,12 @@ def test_users_see_the_seats_a_fallback_and_their_place_and_get_whichever_seat_f
     assert hub.finish_start("ann") == "l4"
     for user in ("bob", "cho"):
         hub.log_in(user)
-        hub.sees(user, "The first choice of GPU was not free")
         assert hub.finish_start(user) == "t4"
 
     waiting = [f"user{number}" for number in range(6)]  # more than the five that shut a Hub down when refused
     for place, user in enumerate(waiting, 1):
         hub.log_in(user)
         hub.sees(user, f"You are number {place} in the queue")
-    for leaver, heir, node in [("bob", waiting[0], "t4"), ("ann", waiting[1], "l4")]:
+    for leaver, heir, node, words in [("bob", 0, "t4", "The first choice of GPU was not free"), ("ann", 1, "l4", "")]:
         hub.http.delete(f"/api/users/{leaver}/server").raise_for_status()
-        assert hub.finish_start(heir) == node
+        assert hub.finish_start(waiting[heir], words) == node
