@@ -29,6 +29,8 @@ FAULTS = {
     },
     "DeskfitSlow": {BUCKET % 1: (999, 900), BUCKET % 5: (1000, 1000), BUCKET % "+Inf": (1000, 1000)},
     "DeskfitDesktopsPending": {'deskfit_profile_pending_pods{profile="a"}': (0, 1)},
+    "DeskfitQueueNotServed": {'deskfit_profile_queued_pods{profile="a"}': (2, 2), "deskfit_reseat_active{}": (1, 0)},
+    "DeskfitReseatFailing": {"deskfit_reseat_saved_pods{}": (0, 1)},
     "DeskfitDesktopsOnFallback": {'deskfit_profile_fallback_pods{profile="a"}': (0, 1)},
     "DeskfitProfileFull": {
         'deskfit_profile_free_seats{profile="a"}': (0, 0),

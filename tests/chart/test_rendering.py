@@ -72,7 +72,7 @@ def test_the_replicas_pass_the_restricted_standard_and_land_on_different_nodes(p
         "preference": {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["first"]}]},
     }
     values = {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [drawn_to_first]}}}
-    (deployment,) = of_kind(chart.render(values), "Deployment")
+    deployment = of_kind(chart.render(values), "Deployment")[0]
     deployment["metadata"]["namespace"] = namespace
     plane.create(deployment)
 
@@ -130,8 +130,10 @@ def test_deskfit_may_touch_no_secret_or_registration_unless_it_keeps_the_certifi
     assert "webhookconfigurations" not in granted
 
 
-def test_outside_its_namespace_deskfit_may_write_only_profile_status_and_its_own_registrations():
-    rules = [rule for role in of_kind(chart.render(), "ClusterRole") for rule in role["rules"]]
+def test_outside_its_namespace_the_webhook_may_write_only_profile_status_and_its_own_registrations():
+    rules = [
+        rule for role in of_kind(chart.render({"reseat": {"enabled": False}}), "ClusterRole") for rule in role["rules"]
+    ]
     writes = [rule for rule in rules if set(rule["verbs"]) - {"get", "list", "watch"}]
     assert [rule.get("resourceNames", rule["resources"]) for rule in writes] == [
         ["desktopprofiles/status"],

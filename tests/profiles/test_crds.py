@@ -1,5 +1,6 @@
 """The CRDs on a real API server, with no webhook."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -27,14 +28,15 @@ def stored(plane, kind):
 
 def test_the_starter_profiles_apply_and_read_back_the_same(plane):
     plane.kubectl("apply", "-f", ROOT / "policies")
-    status = '{"status": {"eligibleNodes": 5, "freeSeats": 17, "pods": 3, "pendingPods": 2, "outdatedPods": 1}}'
+    figures = {"eligibleNodes": 5, "freeSeats": 17, "pods": 3, "pendingPods": 2, "queuedPods": 0, "outdatedPods": 1}
+    status = json.dumps({"status": figures})
     plane.kubectl("patch", "desktopprofile", "cad", "--subresource=status", "--type=merge", "-p", status)
     written = [parse_profile(yaml.safe_load(path.read_text())) for path in (ROOT / "policies").iterdir()]
     read_back = map(parse_profile, stored(plane, "desktopprofiles").values())
     assert {each.name: each.digest for each in read_back} == {each.name: each.digest for each in written}
     heading, row = plane.kubectl("get", "desktopprofile", "cad").stdout.splitlines()
-    assert " ".join(heading.split()) == "NAME ELIGIBLE NODES FREE SEATS PODS PENDING OUTDATED AGE"
-    assert row.split()[:6] == ["cad", "5", "17", "3", "2", "1"]
+    assert " ".join(heading.split()) == "NAME ELIGIBLE NODES FREE SEATS PODS PENDING QUEUED OUTDATED AGE"
+    assert row.split()[:7] == ["cad", "5", "17", "3", "2", "0", "1"]
 
 
 @pytest.mark.parametrize("page", ["profiles", "pools"])

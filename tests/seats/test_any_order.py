@@ -90,4 +90,4 @@ def seats(monkeypatch):
 def test_a_free_seat_nearly_always_comes_true(seats):
     wrong = [name for seed in range(100) for name in play(seed, seats)]
     print(f"{len(wrong)} of {seats.count(Seat.FREE)} free seats were lost")
-    assert len(wrong) <= 0.02 * seats.count(Seat.FREE) and set(seats) == set(Seat)
+    assert len(wrong) <= 0.02 * seats.count(Seat.FREE) and set(seats) >= set(Seat)

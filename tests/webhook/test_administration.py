@@ -54,7 +54,11 @@ def columns(plane, name):
     accept = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
     table = plane.http.get(plane.path("DesktopProfile", name), headers=accept).json()
     cells = zip(table["columnDefinitions"], table["rows"][0]["cells"], strict=True)
-    return [cell for column, cell in cells if column["type"] == "integer" and not column["priority"]]
+    return [
+        cell
+        for column, cell in cells
+        if column["type"] == "integer" and not column["priority"] and column["name"] != "Queued"
+    ]
 
 
 def uids(plane, namespace):
@@ -126,8 +130,8 @@ def test_an_unused_profile_can_be_deleted(plane):
 def test_kubectl_shows_eligible_nodes_free_seats_pods_and_outdated_pods(plane, in_use):
     wait_for(lambda: columns(plane, in_use) == [3, 8, 4, 0, 0], "the status")
     headings, row = plane.kubectl("get", "desktopprofiles", in_use).stdout.splitlines()
-    assert all(word in headings for word in ("NODES", "SEATS", "PODS", "PENDING", "OUTDATED"))
-    assert "3 8 4 0 0" in " ".join(row.split())
+    assert all(word in headings for word in ("NODES", "SEATS", "PODS", "PENDING", "QUEUED", "OUTDATED"))
+    assert "3 8 4 0 0 0" in " ".join(row.split())
 
     plane.delete("Deployment", "one", in_use)
     wait_for(lambda: columns(plane, in_use) == [3, 10, 2, 0, 0], "the freed seats")

@@ -32,6 +32,7 @@ class QueuedPod(NamedTuple):
     reach: Bits  # the nodes that would take it, if they have room
     pools: frozenset[PoolKey] = frozenset()  # those that could add a node for it
     nominated: bool = False  # the scheduler keeps room for it on its one node
+    in_kueue: bool = False  # it waits behind Kueue's gate, so it is ahead of Kueue's later Pods alone
 
 
 class AssumedKey(NamedTuple):

@@ -16,6 +16,7 @@ from deskfit.fleet.bits import Bits, from_mask, union
 from deskfit.model import kinds
 from deskfit.model.fields import Json
 from deskfit.model.lazy import lazy
+from deskfit.model.names import is_kueues
 from deskfit.model.pod_info import controller_of
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.profiles.choices import Choice
@@ -121,7 +122,9 @@ class GpuCandidate:
         return any(has_a_seat(filtered, problem, self.ahead(below), in_the_way=False) for problem in problems)
 
     def ahead(self, from_priority: int = -UNLIMITED) -> Ahead:
-        return [pair for pair in self._queue.ahead if pair[0].pod.priority >= from_priority]
+        in_kueue = is_kueues(self.filtered.pod.labels)
+        pairs = self._queue.ahead
+        return [(one, n) for one, n in pairs if one.pod.priority >= from_priority and (in_kueue or not one.in_kueue)]
 
     @lazy
     def within_quota(self) -> Seat:

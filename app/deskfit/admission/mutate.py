@@ -15,7 +15,7 @@ from deskfit.admission.reviews import (
     title_of,
     warning_lines,
 )
-from deskfit.admission.select_gpu import Chosen, choose, has_choices, new_pod_of
+from deskfit.admission.select_gpu import Chosen, choose, has_choices, new_pod_of, reconsidered
 from deskfit.admission.when_full import has_to_queue, refusal, with_gate
 from deskfit.apiserver.pod_security import violations
 from deskfit.context import Context
@@ -114,7 +114,7 @@ def _holder(context: Context, chosen: Chosen, key: AssumedKey) -> QueuedPod | Wa
 
 
 def _answer(new_pod: NewPod, assumed: AssumedPods) -> tuple[Decision, Chosen]:
-    chosen, refused = choose(new_pod), None
+    chosen, refused = reconsidered(new_pod, choose(new_pod)), None
     with suppress(TooMuchWork):  # then the Pod is admitted, and waits
         refused = refusal(new_pod, chosen)
         if has_to_queue(new_pod, chosen, assumed):

@@ -15,7 +15,7 @@ from deskfit.context import Context
 from deskfit.fleet.pod_groups import Slots
 from deskfit.model import kinds
 from deskfit.model.lazy import lazy
-from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.names import PROFILE_LABEL, is_kueues
 from deskfit.model.pod_info import Owner, PodInfo, parse_pod_info
 from deskfit.model.pods import DEFAULT_SCHEDULER
 from deskfit.model.waiting import Waiting
@@ -46,7 +46,8 @@ def as_queued_pod(filtered: FilterResults, waiting: Waiting | None = None) -> Qu
     lacks_a_claim = waiting and (
         filtered.volumes.blocked or filtered.rejected(Blame.VOLUMES) == filtered.scenario.nodes
     )
-    if shape.gated or shape.scheduler != DEFAULT_SCHEDULER or lacks_a_claim:
+    in_kueue = shape.gated and is_kueues(shape.labels)
+    if (shape.gated and not in_kueue) or shape.scheduler != DEFAULT_SCHEDULER or lacks_a_claim:
         return QueuedPod(pod, 0)
     if waiting and waiting.nominated:
         return QueuedPod(pod, nodes.named(waiting.nominated), nominated=True)
@@ -56,7 +57,8 @@ def as_queued_pod(filtered: FilterResults, waiting: Waiting | None = None) -> Qu
     if waiting and waiting.tried:  # where the scheduler has said no and deskfit cannot tell, the scheduler is right
         is_doubtful = filtered.unknown() or filtered.volumes.unmodelled or not filtered.limit
         reach &= 0 if is_doubtful else ~filtered.rejected(Blame.NEXT_REPLICA)
-    return QueuedPod(pod, reach, frozenset(one.pool.key for one in node_templates(filtered) if one.room))
+    pools = frozenset(one.pool.key for one in node_templates(filtered) if one.room)
+    return QueuedPod(pod, reach, pools, in_kueue=in_kueue)
 
 
 def _slimmed(pod: PodInfo) -> PodInfo:

@@ -69,6 +69,7 @@ def wanted_target(request: Json) -> ScaleTarget | None:
 def _autoscaler_target(request: Json, autoscaler: Json) -> ScaleTarget | None:
     reference = descend(autoscaler, "spec", "scaleTargetRef")
     version, kind, name = (get_str(reference, key, ()) for key in ("apiVersion", "kind", "name"))
+    kind = kind or "Deployment"  # KEDA's default
     if kind not in _SCALABLE.values() or not name:
         return None
     return ScaleTarget(version or "apps/v1", kind, namespace_of(request, autoscaler), name)

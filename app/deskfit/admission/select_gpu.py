@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_str
 from deskfit.model.pod_info import owner_of
+from deskfit.model.waiting import without_gate
 from deskfit.profiles.injection import Injection
+from deskfit.profiles.record import record_of, withdraw
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.scheduler.scenario import Scenario
 
@@ -68,6 +71,18 @@ def choose(new_pod: NewPod, *, always: bool = False) -> Chosen:
         with suppress(InvalidObject):
             return _choose(new_pod)
     return Chosen(context.injector.inject(new_pod.pod, profile, new_pod.namespace))
+
+
+def reconsidered(new_pod: NewPod, chosen: Chosen) -> Chosen:
+    """Chooses again on a second pass, if the first choice has no seat: a later webhook may have narrowed the Pod."""
+    record = record_of(new_pod.pod) if chosen.candidate and not chosen.candidate.is_free else None
+    if record is None or record.asked or record.fixed or without_gate(new_pod.pod) is not new_pod.pod:
+        return chosen
+    fresh = withdraw(new_pod.pod, new_pod.context.hardware)
+    again = choose(replace(new_pod, pod=fresh.pod))
+    if again.candidate is None or again.injection.choice == chosen.injection.choice:
+        return chosen
+    return again._replace(injection=again.injection._replace(patch=fresh.patch + again.injection.patch))
 
 
 def _choose(new_pod: NewPod) -> Chosen:

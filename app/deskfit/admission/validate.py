@@ -21,10 +21,11 @@ from deskfit.checks.scaling import judge_autoscaler, judge_scale
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, Judgement, RuleId, Severity, Verdict
-from deskfit.model.names import PROFILE_LABEL, VALIDATE_LABEL
+from deskfit.model.names import APPLIED_ANNOTATION, PROFILE_LABEL, VALIDATE_LABEL
 from deskfit.model.pod_info import controller_of
 from deskfit.model.waiting import without_gate
-from deskfit.model.workloads import holds_pod_template, is_autoscaler, profile_named_by
+from deskfit.model.workloads import is_autoscaler, makes_pods, profile_named_by
+from deskfit.profiles.record import record_of, stripped_from
 
 _WHY_UNJUDGED = (RuleId.NO_CLUSTER_VIEW, RuleId.NOT_MODELLED, RuleId.SKIPPED_KIND)
 # The mutating webhook has already reported these for a Pod.
@@ -87,9 +88,11 @@ def _validate(context: Context, request: Json, related: Sequence[Json], lookup_f
         return Decision()
     if obj.get("kind") == "Scale" or is_autoscaler(obj):
         return _validate_scaling(context, request, related[0], lookup_failed) if related else Decision()
-    if not holds_pod_template(obj) or _is_controlled(obj):
-        return Decision()
     title = title_of(obj, namespace)
+    if obj.get("kind") == "Pod" and (bare := _lacks_its_injection(context, obj)):
+        return decide(title, [bare], "enforce")  # as at mutation: once it runs, it cannot be repaired
+    if not makes_pods(obj) or _is_controlled(obj):
+        return Decision()
     if awaited := _awaiting_profile(context, request, title, profile_named_by(obj), lookup_failed):
         return awaited
     judgement = judge(replace(context, notes=False), without_gate(obj), namespace, old or None)
@@ -142,6 +145,24 @@ def _is_controlled(obj: Json) -> bool:
     """Whether a controller made the object. Its workload is judged instead, as nobody would see a denial here."""
     owner = controller_of(obj)
     return owner is not None and (obj["kind"] in _MADE_BY_CONTROLLERS or owner.kind == "CronJob")
+
+
+def _lacks_its_injection(context: Context, pod: Json) -> Finding | None:
+    """Finds what a later mutating webhook has done to a new Pod. One with no uid has not been through those."""
+    name, record = profile_named_by(pod), record_of(pod)
+    if name is None or not (record or "uid" in descend(pod, "metadata")):
+        return None
+    if record is None or record.profile != name:
+        cause = f"another webhook set {PROFILE_LABEL}, or removed {APPLIED_ANNOTATION}, after deskfit's turn"
+        hint = "label the pod template, or name that webhook's configuration so that it sorts before deskfit's"
+    elif name in context.profiles and (lost := list(stripped_from(pod, record, context.profiles[name]))):
+        cause = f"another webhook removed {' and '.join(lost)} after deskfit's last turn"
+        hint = f"make that webhook leave Pods with the label {PROFILE_LABEL} alone"
+    else:
+        return None
+    return Finding(
+        RuleId.NOT_INJECTED, Severity.ERROR, (), f"it would start without profile {name}", (cause,), hints=(hint,)
+    )
 
 
 def _relabelled(pod: Json, old: Json, namespace: str) -> Decision:

@@ -15,13 +15,14 @@ from deskfit.context import Context
 from deskfit.fleet.bits import from_mask
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, RuleId, Severity
-from deskfit.model.names import KUEUE_LABEL, PROFILE_LABEL, QUEUE_GATE, QUEUED_AT_ANNOTATION
+from deskfit.model.names import PROFILE_LABEL, QUEUE_GATE, QUEUED_AT_ANNOTATION, is_kueues
 from deskfit.model.pod_info import PodInfo, controller_of
 from deskfit.model.pools import PoolKey
 from deskfit.model.waiting import Waiting, format_time, parse_time, without_gate
 from deskfit.model.wording import counted, saying
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.pod_edit import PodEdit
+from deskfit.profiles.record import read_record
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.scheduler.choices import ChoiceResults, FilteredChoice
 from deskfit.scheduler.filtering import FilterResults, by_first_obstacle, summaries
@@ -38,6 +39,8 @@ _REPLACING_CONTROLLERS = ("Deployment", "ReplicaSet", "StatefulSet", "Replicatio
 def may_be_made_anew(pod: PodInfo, *, bare_pods: bool) -> bool:
     if pod.waiting is None or pod.waiting.keeps_its_gpu or set(pod.waiting.gates) - {QUEUE_GATE}:
         return False
+    if is_kueues(pod.labels) or ((record := read_record(pod.applied)) and record.fixed):
+        return False
     return pod.owner.kind in _REPLACING_CONTROLLERS or (bare_pods and pod.owner.kind == "Pod")
 
 
@@ -49,7 +52,7 @@ def before_injection(context: Context, pod: Json) -> Json:
 def _has_to_wait_in_the_scheduler(pod: Json) -> bool:
     """KubeVirt hides a refusal and backs off, and another system's queue adds its gate after deskfit's turn."""
     labels = descend(pod, "metadata", "labels")
-    return labels.get("kubevirt.io") == "virt-launcher" or KUEUE_LABEL in labels
+    return labels.get("kubevirt.io") == "virt-launcher" or is_kueues(labels)
 
 
 def refusal(new_pod: NewPod, chosen: Chosen) -> Finding | None:

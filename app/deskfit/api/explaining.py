@@ -92,7 +92,7 @@ class _Finder:
         if manifest and kind == "ReplicaSet" and (owner := controller_of(manifest)) and owner.kind == "Deployment":
             return self._explain_workload(*owner)
         adapter = adapter_of(manifest) if manifest else None
-        made_by = adapter.pod_owner(kind, name) if adapter else Owner(kind, name)
+        made_by = adapter.pod_owners(kind, name, 1)[0] if adapter else Owner(kind, name)
         waiting = first_pending(self._engine.fleet, self._namespace, made_by)
         pending = self._find("Pod", waiting) if waiting else None
         if pending and (not (pod := parse_pod_info(pending)) or pod.node):

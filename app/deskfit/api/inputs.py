@@ -19,7 +19,8 @@ from deskfit.manifests.reading import read_manifests
 from deskfit.manifests.text import Input, InputError, display_name
 from deskfit.model.fields import InvalidObject, identity
 from deskfit.model.findings import Finding, Severity
-from deskfit.model.workloads import is_autoscaler, is_workload
+from deskfit.model.kinds import AUTOSCALER
+from deskfit.model.workloads import is_workload
 
 _MAX_EXCERPT = 160
 _PRIVATE_FIELDS = frozenset({"env", "args", "command"})
@@ -90,7 +91,7 @@ class Inputs:
 
     def mistakes(self, document: Document) -> tuple[Finding, ...]:
         """Misspelt and repeated fields, which only the text shows."""
-        if not is_workload(document.obj) and not is_autoscaler(document.obj):
+        if not is_workload(document.obj) and document.obj["kind"] != AUTOSCALER.name:
             return ()
         return self.engine.adjust(find_mistakes(document))
 

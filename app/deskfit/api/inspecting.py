@@ -47,7 +47,8 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
     # A mistyped namespace would pass.
     if namespace and not running.workloads and namespace not in {*fleet.namespaces, *fleet.pods.slot_of}:
         raise view.error(f"has no namespace {namespace}")
-    faults = find_faults(engine.context(), _with_progress(view, running.workloads), namespace)
+    failed = view.require_cluster().failed_desktops()
+    faults = find_faults(engine.context(), _with_progress(view, running.workloads), namespace, failed=failed)
     unchecked = [f"{kind}s" for kind in running.unlisted]
     if not knows_profiles(engine.context()):
         unchecked.append("profiles")

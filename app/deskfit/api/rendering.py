@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from deskfit.api.inputs import Inputs
 from deskfit.api.results import ObjectResult, RenderedWorkloads, Rendering, RenderReport
+from deskfit.apiserver.preparation import unknown_profile
+from deskfit.checks.judging import excused
 from deskfit.engine.engine import Engine
 from deskfit.manifests.document import Document
 from deskfit.manifests.rewriting import Rewrite, rewritten
@@ -14,7 +16,8 @@ from deskfit.model.fields import InvalidObject, Json, Path, descend, identity
 from deskfit.model.findings import Finding, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import Owner
-from deskfit.model.workloads import Workload, adapter_of, parse_workload
+from deskfit.model.workloads import Workload, adapter_of, is_workload, makes_pods, parse_workload
+from deskfit.model.wrapped import profile_labels
 from deskfit.profiles.claims import templates_of
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
@@ -69,6 +72,9 @@ def claim_templates(engine: Engine, pod: Json, namespace: str) -> tuple[Json, ..
 def render_workloads(inputs: Inputs, namespace: str, *, keep_going: bool) -> RenderedWorkloads:
     writer = _TemplateWriter(inputs, namespace)
     injected = {document: writer.change(document) for document in inputs.workloads() if _names_a_profile(document.obj)}
+    for document in inputs.documents:
+        if not is_workload(document.obj):
+            writer.pass_over(document)
     # A chart may hold no workload, but no object at all means that the command before this one failed.
     inputs.require_a_workload(bool(inputs.all_documents))
     report = RenderedWorkloads(
@@ -116,13 +122,42 @@ class _TemplateWriter:
         profile = self._engine.profiles.get(descend(workload.template, "metadata", "labels").get(PROFILE_LABEL, ""))
         if profile is None or any(finding.severity is Severity.ERROR for finding in findings):
             return None, findings
-        if workload.adapter.is_virtual_machine:
-            self.limits[f"a {workload.kind} has no pod template, so it is left to the webhook"] = None
+        if workload.adapter.derives_template:
+            self.limits[f"a {workload.kind} has no pod template that could hold it, so it is left to the webhook"] = (
+                None
+            )
             return None, findings
         injection, at = self._injection(workload, profile), workload.template_path
         self.limits |= dict.fromkeys([_FIXED, *self._limits_of(profile, injection)])
         change = Rewrite(document, _with(document.obj, at, injection.pod), self._prerequisites(workload, injection.pod))
-        return change, self._engine.adjust(replace(finding, path=at + finding.path) for finding in injection.findings)
+        findings = self._engine.adjust(replace(finding, path=at + finding.path) for finding in injection.findings)
+        return change, (*findings, *self._denials(workload.manifest, change.new))
+
+    def _denials(self, manifest: Json, injected: Json) -> list[Finding]:
+        """Says why the webhook would deny what is written. That is an error only if the injection is the cause."""
+
+        def errors(obj: Json) -> list[Finding]:
+            found = self._engine.judge(obj, namespace=self._namespace, notes=False).having(Severity.ERROR)
+            return [replace(finding, path=("spec",), fixes=()) for finding in found]
+
+        if not (found := errors(injected)) or errors(manifest):
+            return excused(found, "the webhook would deny it, with or without the injection")
+        hints = ("a template has one choice of GPU, so leave this workload to the webhook, which has all",)
+        return [replace(one, message=f"once injected, {one.message}", hints=hints) for one in found]
+
+    def pass_over(self, document: Document) -> None:
+        """Reports on an object of another kind that sets the label."""
+        obj, profiles = document.obj, self._engine.profiles
+        labelled = list(profile_labels(obj))
+        if unknown := [
+            unknown_profile(obj, one.path, one.profile, profiles) for one in labelled if one.profile not in profiles
+        ]:
+            self.results.append(ObjectResult(**self._inputs.about(document, self._engine.adjust(unknown))))
+        if labelled and makes_pods(obj):
+            title = f"{obj['kind']} {identity(obj)[1]}"
+            self.limits[
+                f"cannot inject {title}, as deskfit does not know how it makes pods; it is left to the webhook"
+            ] = None
 
     def _injection(self, workload: Workload, profile: DesktopProfile) -> Injection:
         injector = self._engine.injector

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from deskfit.engine.engine import Engine
@@ -19,7 +18,8 @@ from deskfit.manifests.store import Key, ManifestStore, key_of
 from deskfit.manifests.text import STDIN, Buffer, Input, InputError
 from deskfit.model.fields import InvalidObject, Json, identity
 from deskfit.model.findings import Finding, RuleId, Severity
-from deskfit.model.kinds import KINDS, WORKLOAD_KINDS
+from deskfit.model.kinds import KINDS, POD
+from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.wording import listed, nearest
 from deskfit.model.workloads import Workload, parse_workload
 
@@ -51,6 +51,9 @@ class Origin(Protocol):
         """Like `get`, but cheap enough for thousands of calls. For a running pod, a sibling may stand in."""
 
     def workloads(self, kinds: tuple[str, ...]) -> Listed: ...
+
+    def failed_desktops(self) -> list[Json]:
+        """The labelled Pods that have failed. A fleet and a snapshot hold no finished pod."""
 
     def lacks(self, kind: str) -> bool:
         """Whether objects of this kind were left out altogether."""
@@ -90,6 +93,9 @@ class FileOrigin:
     def workloads(self, kinds: tuple[str, ...]) -> Listed:
         return Listed(self._store.of_kinds(kinds), self._file.listed.intersection(kinds))
 
+    def failed_desktops(self) -> list[Json]:
+        return self._store.failed_desktops
+
     def lacks(self, kind: str) -> bool:
         return kind not in self._file.listed
 
@@ -106,6 +112,7 @@ class LiveOrigin:
         self.taken_at: datetime | None = datetime.now(UTC)
         self._api, self._progress = api, progress
         self._store = ManifestStore(engine.fleet)
+        self._workloads: dict[str, dict[Key, Json]] = {}  # by kind, once one of it is looked up
         with progress(READING) as advance, api_errors_as_input():
             self.warnings = load_live(engine, api, lambda _kind, count: advance(count, None), watch=self._store.keep)
 
@@ -121,11 +128,16 @@ class LiveOrigin:
 
     def lookup(self, kind: str, namespace: str, name: str) -> Json | None:
         key = kind, namespace, name
-        return self._store.get_or_sibling(key) if kind == "Pod" else self._every_workload.get(key)
+        if kind == "Pod":
+            return self._store.get_or_sibling(key)
+        if kind not in self._workloads and kind in KINDS and KINDS[kind].kept and kind != "ReplicaSet":
+            self._workloads[kind] = {key_of(obj): obj for obj in self.workloads((kind,)).manifests}
+        return self._workloads.get(kind, {}).get(key)
 
-    @cached_property
-    def _every_workload(self) -> dict[Key, Json]:
-        return {key_of(obj): obj for obj in self.workloads(tuple(kind.name for kind in WORKLOAD_KINDS)).manifests}
+    def failed_desktops(self) -> list[Json]:
+        query = {"labelSelector": PROFILE_LABEL, "fieldSelector": "status.phase=Failed"}
+        with api_errors_as_input():
+            return [pod for page in self._api.pages(POD.path(), query) for pod in page.items]
 
     def workloads(self, kinds: tuple[str, ...]) -> Listed:
         with self._progress(READING) as advance, api_errors_as_input():

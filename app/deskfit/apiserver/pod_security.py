@@ -27,7 +27,8 @@ def violations(fleet: Fleet, namespace: str, spec: Json) -> Violations:
     level = fleet.namespace_labels(namespace).get(ENFORCE_LABEL)
     if level in ("baseline", "restricted"):
         yield from _of_baseline(spec)
-    if level == "restricted":
+    # A snapshot's pods, a probe and a VM's launcher have no image, and do not show their security context either.
+    if level == "restricted" and any("image" in container for container, _ in all_containers(spec, ())):
         yield from _of_restricted(spec)
 
 

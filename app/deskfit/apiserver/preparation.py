@@ -43,7 +43,7 @@ def prepare(context: Context, workload: Workload, revision: str | None = None) -
     name = written.labels.get(PROFILE_LABEL)
     profile = None if name is None else context.profiles.get(name)
     if name is not None and profile is None:
-        findings.append(unknown_profile(workload, name, context.profiles))
+        findings.append(unknown_profile(workload.manifest, label_path(workload), name, context.profiles))
     try:
         pods, said = _inject(context, before, profile, workload.namespace) if profile else ({NO_GPU: before}, ())
         shapes = {
@@ -133,27 +133,28 @@ def _relatives(context: Context, profile: DesktopProfile) -> list[tuple[str, str
 
 
 def label_path(workload: Workload) -> Path:
-    return (*workload.template_path, "metadata", "labels", PROFILE_LABEL)
+    return (*workload.adapter.labels_path, PROFILE_LABEL)
 
 
 def misplaced_label(workload: Workload, pod_labels: Collection[str]) -> Iterator[Finding]:
     if PROFILE_LABEL in pod_labels:
         return
-    for owner in dict.fromkeys(((), workload.adapter.template_path[:-2])):  # a CronJob has a Job in between
+    template = workload.adapter.template_path
+    for owner in dict.fromkeys(((), template[:-2], template)):  # a CronJob has a Job in between
         at = (*owner, "metadata")
         if (name := get_labels(descend(workload.manifest, *at), "labels", at).get(PROFILE_LABEL)) is not None:
-            fix = Fix("add the label to the pod template", [set_at(workload.manifest, label_path(workload), name)])
-            message = f"{PROFILE_LABEL} is not on the pod template, so the pods would get nothing from profile {name}"
+            where = f"the {workload.kind} itself" if owner == template else "the pod template"
+            fix = Fix(f"add the label to {where}", [set_at(workload.manifest, label_path(workload), name)])
+            message = f"{PROFILE_LABEL} is not on {where}, so the pods would get nothing from profile {name}"
             yield Finding(
                 RuleId.PROFILE_LABEL_MISPLACED, Severity.ERROR, (*at, "labels", PROFILE_LABEL), message, fixes=(fix,)
             )
             return
 
 
-def unknown_profile(workload: Workload, name: str, known: Collection[str]) -> Finding:
-    path = label_path(workload)
+def unknown_profile(manifest: Json, path: Path, name: str, known: Collection[str]) -> Finding:
     better = nearest(name, known)
-    fixes = (Fix(f"use profile {better}", [set_at(workload.manifest, path, better)]),) if better else ()
+    fixes = (Fix(f"use profile {better}", [set_at(manifest, path, better)]),) if better else ()
     details = (f"the known profiles are {listed(known, 10)}" if known else "no profile is known",)
     return Finding(RuleId.UNKNOWN_PROFILE, Severity.ERROR, path, f"there is no profile {name!r}", details, fixes)
 

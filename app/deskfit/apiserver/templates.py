@@ -85,7 +85,7 @@ def with_defaults(spec: Json, at: Path, namespace: str, fleet: Fleet, *, is_temp
         if spec.get(key):
             spec[key] = [_with_resources(raw, where, defaults) for raw, where in each_map(spec, key, at)]
     has_priority = not is_template and spec.get("priority") is not None  # so it is a Pod that was admitted before
-    if not has_priority and not spec.get("priorityClassName") and (name := _default_class(fleet)):
+    if not has_priority and not spec.get("priorityClassName") and (name := default_class(fleet)):
         spec["priorityClassName"] = name
     spec["tolerations"] = _with_grace([raw for raw, _ in each_map(spec, "tolerations", at)])
     return spec
@@ -130,7 +130,7 @@ def _with_resources(container: Json, at: Path, defaults: tuple[Json, Json]) -> J
     return {**container, "resources": {**resources, "requests": requests, **({"limits": limits} if limits else {})}}
 
 
-def _default_class(fleet: Fleet) -> str:
+def default_class(fleet: Fleet) -> str:
     """The name of the default PriorityClass, or "". If a race has left two defaults, the lower one counts."""
     defaults = [(found.value, name) for name, found in fleet.priority_classes.items() if found.default]
     return min(defaults)[1] if defaults else ""

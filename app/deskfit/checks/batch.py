@@ -14,12 +14,8 @@ from deskfit.fleet.bits import Column
 from deskfit.model.fields import InvalidObject, Json, get_str, identity
 from deskfit.model.findings import Bounds, Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.pod_info import Owner
-from deskfit.model.workloads import (
-    Workload,
-    holds_pod_template,
-    is_autoscaler,
-    parse_autoscaler,
-)
+from deskfit.model.workloads import Workload, is_autoscaler, makes_pods, parse_autoscaler
+from deskfit.model.wrapped import profile_labels
 from deskfit.scheduler.plugins.inter_pod_affinity import selects
 from deskfit.workloads.replica_fit import ReplicaFit
 
@@ -87,9 +83,7 @@ def _judge(
         return judge_autoscaler(
             context, manifest, target, namespace=namespace, old=earlier.get(_key(manifest, namespace))
         )
-    if holds_pod_template(manifest) or (
-        manifest.get("kind") == "Rollout" and "argoproj" in str(manifest.get("apiVersion"))
-    ):
+    if makes_pods(manifest) or any(one.profile not in context.profiles for one in profile_labels(manifest)):
         return judge(context, manifest, namespace, earlier.get(_key(manifest, namespace)))
     return None
 

@@ -1,6 +1,7 @@
 """Works out a workload's verdict and rollout, before anything is put into words."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from deskfit.apiserver.plugins import other_variants
 from deskfit.apiserver.preparation import Prepared, prepare
@@ -11,6 +12,7 @@ from deskfit.checks import limits
 from deskfit.checks.context import CheckContext
 from deskfit.checks.impossibilities import impossibilities
 from deskfit.checks.limits import launcher_doubt
+from deskfit.checks.neighbours import pod_security
 from deskfit.checks.refusals import refusals
 from deskfit.checks.shortfall import may_stay, never_replaced, seat_may_be_taken
 from deskfit.context import Context
@@ -72,7 +74,9 @@ def _evaluate(
     fit = None
     if context.blind is None and not prepared.refused:
         scenario = Scenario.of(context, own.slots)
-        fit = ReplicaFit(scenario, prepared.resolved, transition)
+        resolved = prepared.resolved
+        resolved = resolved.with_pods(partial(replace, gated=True)) if workload.waits_for_kueue else resolved
+        fit = ReplicaFit(scenario, resolved, transition)
     result = _before_counting(context, prepared, fit)
     if fit is None or not result.counted:
         return result
@@ -83,6 +87,12 @@ def _evaluate(
     if rollout and workload.strategy and result.placed.at_most == result.replicas:
         _roll(context, result, fit, own, old)
     _allow_for_other_variants(context, result, fit)
+    if (
+        result.verdict in (Verdict.FITS, Verdict.MAY_FIT)
+        and result.replicas > len(fit.kept)
+        and _may_be_refused(result)
+    ):
+        return _unknown(result, [])
     if (
         result.counted
         and workload.adapter.is_virtual_machine
@@ -105,6 +115,7 @@ def _before_counting(context: Context, prepared: Prepared, fit: ReplicaFit | Non
         result.verdict = Verdict.IMPOSSIBLE if replicas or workload.adapter.per_node else Verdict.FITS
         return result
     result.ever = replicas
+    result.findings += pod_security(check, context.fleet)
     if fit is None:
         message = f"placement was not judged: {context.blind}"
         return _unknown(result, [Finding(RuleId.NO_CLUSTER_VIEW, Severity.NOTE, ("spec",), message)])
@@ -124,6 +135,10 @@ def _undecided(check: CheckContext, fit: ReplicaFit) -> list[Finding]:
     if not workload.adapter.is_virtual_machine:  # a lower bound can still prove a shortfall, so that is counted first
         reasons += workload.adapter.unmodelled(workload.manifest)
     return [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, f"placement was not judged: {why}") for at, why in reasons]
+
+
+def _may_be_refused(result: Evaluation) -> bool:
+    return any(finding.rule is RuleId.POD_SECURITY for finding in result.findings)
 
 
 def _unknown(result: Evaluation, why: list[Finding]) -> Evaluation:

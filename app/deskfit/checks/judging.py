@@ -2,20 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
+from deskfit.apiserver.preparation import unknown_profile
 from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks import limits
 from deskfit.checks.anti_affinity import anti_affinity_mistakes, resilience
 from deskfit.checks.evaluation import Evaluation, evaluate
+from deskfit.checks.neighbours import beside_neighbours
 from deskfit.checks.node_affinity import node_affinity_mistakes
 from deskfit.checks.shortfall import ROLLOUT_RULES, shortfall, stalling
 from deskfit.context import Context
-from deskfit.model.fields import InvalidObject, Json, descend, get_str, identity
+from deskfit.model.fields import InvalidObject, Json, Path, descend, get_str, identity
 from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, RuleId, Severity, Verdict
 from deskfit.model.names import EXEMPT_ANNOTATION
 from deskfit.model.patches import patched
 from deskfit.model.wording import counted
-from deskfit.model.workloads import Workload, is_workload, parse_workload
+from deskfit.model.workloads import Workload, is_workload, makes_pods, parse_workload
+from deskfit.model.wrapped import Labelled, profile_labels
 from deskfit.solver.budget import TooMuchWork
 from deskfit.workloads.own_pods import OwnPods, as_applied
 
@@ -23,6 +27,7 @@ from deskfit.workloads.own_pods import OwnPods, as_applied
 _MOST_TRIES = 12
 _MOST_FIXES = 3
 _MOST_OF_A_RULE = 5
+_MOST_WRAPPED = 16
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
 
 
@@ -54,7 +59,7 @@ def _judge(context: Context, workload: Workload, old: Workload | None) -> Judgem
     findings = _with_working_fixes(context, sorted(findings, key=lambda finding: _RANK[finding.severity]), result, old)
     if old and any(finding.severity is Severity.ERROR for finding in findings) and _no_worse(context, result, old):
         findings = excused(findings, "allowed, because this update makes nothing worse")
-    if workload.adapter.is_virtual_machine:  # its template is derived from other fields
+    if workload.adapter.derives_template:
         findings = [replace(one, path=workload.adapter.own_path(manifest, one.path)) for one in findings]
     findings = exempted(manifest, findings)
     return Judgement(
@@ -71,10 +76,43 @@ def _judge(context: Context, workload: Workload, old: Workload | None) -> Judgem
 
 
 def _skipped(context: Context, manifest: Json, namespace: str) -> Judgement:
-    kind = get_str(manifest, "kind", ())
-    message = f"{kind} makes pods in a way that deskfit does not know, so it was not judged"
-    findings = context.settings.adjust([Finding(RuleId.SKIPPED_KIND, Severity.NOTE, ("kind",), message)])
-    return Judgement(kind, *identity(manifest, namespace), 0, Bounds(0, 0), Verdict.UNKNOWN, findings=findings)
+    """Judges an object of a kind that has no adapter. Only an unknown profile is an error."""
+    kind, labelled = get_str(manifest, "kind", ()), list(islice(profile_labels(manifest), _MOST_WRAPPED))
+    how = "judged only by its pod templates" if any(one.template for one in labelled) else "not judged"
+    message = f"{kind} makes pods in a way that deskfit does not know, so it was {how}"
+    findings = [Finding(RuleId.SKIPPED_KIND, Severity.NOTE, ("kind",), message)] if makes_pods(manifest) else []
+    findings += [
+        unknown_profile(manifest, one.path, one.profile, context.profiles)
+        for one in labelled
+        if one.profile not in context.profiles
+    ]
+    findings = list(context.settings.adjust(findings))
+    for one in labelled:
+        if one.template and one.profile in context.profiles:
+            findings += _of_wrapped_template(context, manifest, namespace, one)
+    findings = exempted(manifest, sorted(findings, key=lambda finding: _RANK[finding.severity]))
+    return Judgement(kind, *identity(manifest, namespace), 0, Bounds(0, 0), Verdict.UNKNOWN, findings=tuple(findings))
+
+
+def _of_wrapped_template(context: Context, manifest: Json, namespace: str, found: Labelled) -> list[Finding]:
+    """Judges a template as if a ReplicaSet held it. Its real controller may change it, so nothing is proof."""
+    spec = {"replicas": max(found.replicas, 0), "template": found.template}
+    stand_in = {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {"name": identity(manifest)[1]},
+        "spec": spec,
+    }
+
+    def own_path(path: Path) -> Path:
+        return found.template_path + (path[2:] if path[:2] == ("spec", "template") else ())
+
+    try:
+        findings = _judge(context, replace(parse_workload(stand_in, namespace), kind=manifest["kind"]), None).findings
+    except InvalidObject as error:
+        return [Finding(RuleId.NOT_MODELLED, Severity.NOTE, own_path(error.path), f"not judged: {error.cause}")]
+    shown = [replace(one, path=own_path(one.path), fixes=()) for one in findings if one.severity is not Severity.NOTE]
+    return excused(shown, "allowed, because its controller may change the template")
 
 
 def _parse_old(manifest: Json | None, namespace: str) -> Workload | None:
@@ -95,6 +133,7 @@ def _findings(context: Context, result: Evaluation) -> Iterator[Finding]:
     yield from anti_affinity_mistakes(check)
     yield from node_affinity_mistakes(check)
     yield from limits.several_shares(check)
+    yield from beside_neighbours(context, check)
     # The settings can raise a note to a warning or an error.
     if context.notes or context.settings.rules:
         yield from resilience(check)

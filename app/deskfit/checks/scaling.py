@@ -14,7 +14,6 @@ from deskfit.model.patches import set_at
 from deskfit.model.wording import counted, listed
 from deskfit.model.workloads import Autoscaler, Workload, is_workload, parse_autoscaler, parse_workload
 
-_MINIMUM, _MAXIMUM = ("spec", "minReplicas"), ("spec", "maxReplicas")
 # In a longer range the rollout is judged at this many sizes from each end, where rounding and room decide it.
 _SIZES_FROM_EACH_END = 24
 _STEPS_PER_SIZE = 150
@@ -134,19 +133,19 @@ def _was_no_better(old: Json, scaler: Autoscaler, scaled: _Target) -> bool:
 
 def _ends(hpa: Json, scaler: Autoscaler, scaled: _Target, numbers_only: bool) -> Iterator[Finding]:
     for rule, path, replicas in (
-        (RuleId.AUTOSCALER_MINIMUM, _MINIMUM, scaler.least),
-        (RuleId.AUTOSCALER_MAXIMUM, _MAXIMUM, scaler.most),
+        (RuleId.AUTOSCALER_MINIMUM, scaler.least_path, scaler.least),
+        (RuleId.AUTOSCALER_MAXIMUM, scaler.most_path, scaler.most),
     ):
         result = scaled.at(replicas)
         cause = _cause(result)
-        if cause is None or (path is _MAXIMUM and cause.rule == RuleId.NEEDS_SCALE_UP):
+        if cause is None or (rule is RuleId.AUTOSCALER_MAXIMUM and cause.rule == RuleId.NEEDS_SCALE_UP):
             continue  # pools grow with the load, as meant
         if numbers_only:
             message = _count(result.replicas, result.placed, result.verdict, result.unplaceable)
             cause = replace(
                 cause, message=message, details=(), hints=(_how_to_ask(scaler.target_kind, scaler.target_name),)
             )
-        denies = path is _MINIMUM and result.verdict is Verdict.IMPOSSIBLE
+        denies = rule is RuleId.AUTOSCALER_MINIMUM and result.verdict is Verdict.IMPOSSIBLE
         message = f"at {path[-1]}, {scaler.target_kind} {scaler.target_name}: {cause.message}"
         severity = Severity.ERROR if denies else Severity.WARNING
         fixes = tuple(_lowered(hpa, scaler, scaled, result.placed.at_least))
@@ -167,8 +166,8 @@ def _cause(result: Evaluation) -> Finding | None:
 
 def _lowered(hpa: Json, scaler: Autoscaler, scaled: _Target, fitting: int) -> Iterator[Fix]:
     if fitting and scaled.at(fitting).verdict is Verdict.FITS:
-        fields = [_MAXIMUM, _MINIMUM] if fitting < scaler.least else [_MAXIMUM]
-        summary = f"set {' and '.join(field for _, field in fields)} to {fitting}"
+        fields = [scaler.most_path, scaler.least_path] if fitting < scaler.least else [scaler.most_path]
+        summary = f"set {' and '.join(str(field) for _, field in fields)} to {fitting}"
         yield Fix(summary, [set_at(hpa, field, fitting) for field in fields])
 
 

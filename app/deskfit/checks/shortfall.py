@@ -32,9 +32,14 @@ def shortfall(check: CheckContext, fit: ReplicaFit, verdict: Verdict, ever: int)
         message = f"between {least} and {most} of {counted(wanted, 'replica')} will be placed"
         cause = _depends(check, fit)
     cause.details.extend(_choices(fit))
+    is_as_meant = cause.rule is RuleId.SCHEDULING_GATED and check.resolved.workload.waits_for_kueue
     return Finding(
         rule=cause.rule,
-        severity=Severity.ERROR if verdict is Verdict.IMPOSSIBLE else Severity.WARNING,
+        severity=Severity.ERROR
+        if verdict is Verdict.IMPOSSIBLE
+        else Severity.NOTE
+        if is_as_meant
+        else Severity.WARNING,
         path=cause.path,
         message=message,
         details=tuple(cause.details),
@@ -153,6 +158,8 @@ def _multi_attach(check: CheckContext, fit: ReplicaFit) -> Cause:
 
 def _not_admitted(check: CheckContext, fit: ReplicaFit, *, for_good: bool) -> Cause:
     volumes = fit.volumes
+    if check.resolved.workload.waits_for_kueue and not for_good:
+        return Cause(RuleId.SCHEDULING_GATED, check.at(), ["Kueue has to admit the pods first"], [])
     if fit.pod.gated and not for_good:
         return Cause(
             RuleId.SCHEDULING_GATED, check.at("schedulingGates"), ["a scheduling gate has to be lifted first"], []

@@ -21,7 +21,7 @@ _MOST_NAMED = 8
 
 def blocks(plan: Plan, paint: Paint) -> Iterator[list[str]]:
     title = paint(paint(TITLES[plan.verdict], _COLOURS.get(plan.verdict, "yellow")), "bold")
-    first = [f"{title}: {printable(answer(plan))}", *map(printable, competitions(plan))]
+    first = [f"{title}: {printable(answer(plan))}", *map(printable, competitions(plan)), *_costs(plan)]
     rest = (_wanted(plan, paint), _waves(plan), _displaced(plan), _pending(plan), _seats(plan, paint), _notes(plan))
     return filter(None, (first, *map(list, rest)))
 
@@ -115,9 +115,21 @@ def _waves(plan: Plan) -> Iterator[str]:
 
 
 def _tally(pods: Sequence[Displaced]) -> str:
-    counts = Counter(one.outcome for one in pods)
+    counts = Counter(one.outcome for one in pods if one.restarts or one.outcome is not Outcome.MOVES)
     words = {Outcome.MOVES: "sure to move", Outcome.MAY_MOVE: "may move"}
-    return ", ".join(f"{counts[one]:,} {words.get(one, one.value)}" for one in _WORST_FIRST if counts[one])
+    parts = [f"{counts[one]:,} {words.get(one, one.value)}" for one in _WORST_FIRST if counts[one]]
+    if ending := len(pods) - counts.total():
+        parts.append(f"{ending:,} with room if started again")
+    return ", ".join(parts)
+
+
+def _costs(plan: Plan) -> Iterator[str]:
+    """Yields what the displaced lose even where there is room."""
+    if bare := sum(not one.restarts for one in plan.displaced):
+        forced = ", and kubectl drain refuses without --force" if plan.drained else ""
+        yield f"Bare Pods: {bare:,}. Such a session ends, nothing restarts it{forced}."
+    if lesser := sum(one.likely_on_lesser_gpu for one in plan.displaced):
+        yield f"Likely {lesser:,} would come back on a lesser GPU, as a fallback (an estimate)."
 
 
 def troubled(pods: Sequence[Displaced]) -> list[Displaced]:
@@ -143,7 +155,11 @@ def _displacement(plan: Plan) -> str | None:
 def summary(plan: Plan) -> Iterator[str]:
     """Yields the summary lines for the HTML page, which shows the pods and the waves in its own way."""
     yield from filter(None, [_displacement(plan)])
-    yield from (f"No wave can take {one.node}: {one.reason}." for one in plan.undrainable[:_MOST_ROWS])
+    yield from _costs(plan)
+    if plan.undrainable:
+        first, others = plan.undrainable[0], [one.node for one in plan.undrainable[1:]]
+        rest = f" Nor {counted(len(others), 'other node')}: {listed(others, _MOST_NAMED)}." if others else ""
+        yield f"No wave can take {first.node}: {first.reason}.{rest}"
     yield from _pending(plan)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import orjson
 
 from deskfit.fleet.fleet import Fleet
-from deskfit.model.fields import Json, identity
-from deskfit.model.workloads import is_workload
+from deskfit.model.fields import Json, descend, identity
+from deskfit.model.workloads import is_workload, profile_named_by
 
 Key = tuple[str, str, str]  # kind, namespace and name
 
@@ -18,6 +18,7 @@ class ManifestStore:
         self._fleet, self._every_pod = fleet, every_pod
         self._kept: dict[Key, bytes] = {}
         self._samples: dict[Hashable, Key] = {}
+        self.failed_desktops: list[Json] = []
 
     def keep(self, obj: Json) -> None:
         """Stores the manifest of a workload or a pod. The fleet must have been given the object already."""
@@ -25,6 +26,13 @@ class ManifestStore:
             return
         key = key_of(obj)
         likeness = self._likeness(key)
+        if (
+            likeness is None
+            and key[0] == "Pod"
+            and descend(obj, "status").get("phase") == "Failed"
+            and profile_named_by(obj)
+        ):
+            self.failed_desktops.append(obj)
         if likeness is None or self._samples.setdefault(likeness, key) == key or self._every_pod:
             # A copy, since orjson leaves spare room behind what it wrote.
             self._kept[key] = bytes(memoryview(orjson.dumps(obj)))

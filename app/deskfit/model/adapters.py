@@ -14,9 +14,10 @@ from deskfit.model.fields import (
     get_int,
     get_map,
     get_str,
+    only,
     wrong_type,
 )
-from deskfit.model.names import REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH
+from deskfit.model.names import PROFILE_LABEL, REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner
 from deskfit.model.selectors import Selector, get_selector
 from deskfit.model.wording import nearest
@@ -85,7 +86,13 @@ class WorkloadAdapter:
     revision_label = ""  # tells the pods of one template from those of another
     strategy_field = "updateStrategy"
     can_recreate = False  # it has the Recreate strategy
-    is_virtual_machine = False  # `template` is derived from other fields, and the real pod asks for at least as much
+    derives_template = False  # `template` is made from other fields, so no injection can be written into it
+    is_virtual_machine = False  # the real pod asks for at least as much as `template`
+
+    @property
+    def labels_path(self) -> tuple[str, ...]:
+        """Where its pods' labels are written."""
+        return (*self.template_path, "metadata", "labels")
 
     def settings(self, obj: Json) -> tuple[Json, Path]:
         """The mapping that holds the template, and its path."""
@@ -116,9 +123,9 @@ class WorkloadAdapter:
         labels = {self.revision_label: revision} if self.revision_label else {}
         return PodIdentity(name, labels, Owner(obj["kind"], name))
 
-    def pod_owner(self, kind: str, name: str) -> Owner:
-        """The owner under which the fleet knows its pods."""
-        return Owner(kind, name)
+    def pod_owners(self, kind: str, name: str, replicas: int) -> list[Owner]:
+        """The owners under which the fleet knows its pods."""
+        return [Owner(kind, name)]
 
     def own_path(self, obj: Json, path: Path) -> Path:
         """The field of the object that a path into `template` comes from."""
@@ -286,3 +293,26 @@ class CronJobAdapter(JobAdapter):
 
     def job_name(self, name: str) -> str:
         return f"{name}-00000000"
+
+
+class NotebookAdapter(WorkloadAdapter):
+    """Kubeflow's Notebook: one pod, through a StatefulSet. The pod gets its metadata, and not the template's."""
+
+    derives_template = True
+    labels_path = ("metadata", "labels")
+
+    def template(self, obj: Json) -> Json:
+        metadata = only(descend(obj, "metadata"), ("labels", "annotations"))
+        return {"metadata": metadata, "spec": descend(obj, *self.template_path, "spec")}
+
+    def replicas(self, obj: Json) -> tuple[int, Path | None]:
+        return int("kubeflow-resource-stopped" not in descend(obj, "metadata", "annotations")), None
+
+    def pod_identity(self, obj: Json, name: str, revision: str) -> PodIdentity:
+        return PodIdentity(f"{name}-0", {"notebook-name": name, "statefulset": name}, Owner("StatefulSet", name))
+
+    def pod_owners(self, kind: str, name: str, replicas: int) -> list[Owner]:
+        return [Owner("StatefulSet", name)]
+
+    def own_path(self, obj: Json, path: Path) -> Path:
+        return path[2:] if path[2:3] == ("metadata",) and PROFILE_LABEL in descend(obj, *self.labels_path) else path

@@ -70,7 +70,15 @@ class RuleId(StrEnum):
     HA_WITHOUT_GROUP = "ha-without-group", "A bare Pod is alone in its group, so HA has no effect"
     SHARE_NOT_ENFORCED = "share-not-enforced", "Time-slicing does not enforce a desktop's share of memory"
 
+    # Beside other programs
+    POD_SECURITY = "pod-security", "The namespace's Pod Security level refuses the pods, unless they are exempt"
+    GPU_NOT_CHARGED = "gpu-not-charged", "Kueue counts a template that lacks the GPU, so it charges none"
+    CHOICE_BEFORE_QUEUE = "choice-before-queue", "A Pod's choice of GPU is fixed before it waits in Kueue's queue"
+    QUOTA_LEAKS = "quota-leaks", "A quota covers only some of a profile's resource names"
+    OUTRANKED_BY_DEFAULT = "outranked-by-default", "The default PriorityClass outranks the profile's class"
     # Faults in what already runs
+    FALLBACK_BESIDE_SEAT = "fallback-beside-seat", "Desktops run on a fallback while an earlier tier has free seats"
+    DESKTOP_FAILED = "desktop-failed", "The kubelet refused a bare desktop, and nothing starts it again"
     REPLICAS_SHARE_DOMAIN = "replicas-share-domain", "Running replicas share a failure domain"
     NODE_OUTSIDE_PROFILE = "node-outside-profile", "A desktop runs on a node that no longer meets its profile"
     NOT_INJECTED = "not-injected", "A pod has a profile's label, but was admitted without its injection"

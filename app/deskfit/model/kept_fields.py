@@ -99,5 +99,6 @@ WORKLOAD = keep(
     status=WORKLOAD_STATUS,
 )
 _JOB_SPEC = keep("parallelism completions completionMode manualSelector selector suspend", template=POD_TEMPLATE)
-JOB = keep(metadata=OWNED, spec=_JOB_SPEC)
+_RETRIES = keep("backoffLimit backoffLimitPerIndex podFailurePolicy")
+JOB = keep(metadata=OWNED, spec=_JOB_SPEC | _RETRIES, status=keep("failed"))
 CRON_JOB = keep(metadata=OWNED, spec=keep("suspend", jobTemplate=keep(spec=_JOB_SPEC)))

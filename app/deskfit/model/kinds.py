@@ -304,6 +304,8 @@ _row(Kind(
     "VirtualMachineInstance", "kubevirt.io/v1", "virtualmachineinstances", namespaced=True,
     short_names=("vmi", "vmis"), adapter=kubevirt.InstanceAdapter(),
 ))
+_row(Kind("Notebook", "kubeflow.org/v1", "notebooks", namespaced=True, adapter=adapters.NotebookAdapter()))
+SCALED_OBJECT: Kind[None] = _row(Kind("ScaledObject", "keda.sh/v1alpha1", "scaledobjects", namespaced=True))
 AUTOSCALER: Kind[None] = _row(Kind(
     "HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", namespaced=True,
 ))

@@ -38,7 +38,7 @@ class InstanceAdapter(WorkloadAdapter):
     """A VirtualMachineInstance."""
 
     template_path: tuple[str, ...] = ()
-    is_virtual_machine = True
+    is_virtual_machine = derives_template = True
 
     def template(self, obj: Json) -> Json:
         at = (*self.template_path, "spec")
@@ -66,8 +66,8 @@ class InstanceAdapter(WorkloadAdapter):
         }
         return PodIdentity(f"virt-launcher-{hostname}", labels, Owner(INSTANCE, name))
 
-    def pod_owner(self, kind: str, name: str) -> Owner:
-        return Owner(INSTANCE, name)
+    def pod_owners(self, kind: str, name: str, replicas: int) -> list[Owner]:
+        return [Owner(INSTANCE, name)]
 
     def own_path(self, obj: Json, path: Path) -> Path:
         at = (*self.template_path, "spec")

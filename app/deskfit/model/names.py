@@ -1,6 +1,7 @@
 """Names that several packages share. Users store the label and annotation keys, so those never change."""
 
 import re
+from collections.abc import Iterable
 
 PROFILE_LABEL = "deskfit.io/profile"
 GROUP_LABEL = "deskfit.io/group"
@@ -21,7 +22,8 @@ QUEUED_AT_ANNOTATION = "deskfit.io/queued-at"
 NOT_FOR_KARPENTER = "karpenter.sh/do-not-disrupt", "true"
 NOT_FOR_AUTOSCALER = "cluster-autoscaler.kubernetes.io/safe-to-evict", "false"
 DO_NOT_DISRUPT = (NOT_FOR_KARPENTER, NOT_FOR_AUTOSCALER, ("descheduler.alpha.kubernetes.io/prefer-no-eviction", "true"))
-KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+KUEUE_PREFIX = "kueue.x-k8s.io/"
+KUEUE_LABEL = f"{KUEUE_PREFIX}queue-name"
 MIG_STATE = "nvidia.com/mig.config.state"
 MIG_CHANGING = ("pending", "rebooting")  # its values while the GPU Operator partitions a node's cards anew
 HOSTNAME = "kubernetes.io/hostname"
@@ -39,3 +41,8 @@ NAMESPACE_RULE = "a namespace's name has at most 63 lower-case letters, digits a
 
 def is_namespace_name(name: object) -> bool:
     return isinstance(name, str) and re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name) is not None
+
+
+def is_kueues(labels: Iterable[str]) -> bool:
+    """Whether a Pod waits in Kueue's queue, or did. The Pods of a Job have Kueue's other labels alone."""
+    return any(key.startswith(KUEUE_PREFIX) for key in labels)

@@ -15,14 +15,13 @@ from deskfit.model.fields import (
     get_str,
     identity,
 )
-from deskfit.model.kinds import AUTOSCALER, kind_of
+from deskfit.model.kinds import AUTOSCALER, SCALED_OBJECT, kind_of
 from deskfit.model.kubevirt import MAKERS_OF_MACHINES
-from deskfit.model.names import PROFILE_LABEL
+from deskfit.model.names import KUEUE_LABEL, KUEUE_PREFIX, PROFILE_LABEL
+from deskfit.model.pod_info import Owner
 from deskfit.model.selectors import Selector
 from deskfit.model.storage import Claim, parse_claim
-
-# Where a kind that has no adapter may keep its pod template.
-_USUAL_TEMPLATE_PATHS = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"))
+from deskfit.model.wrapped import has_containers, profile_labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +45,17 @@ class Workload:
     @property
     def spec(self) -> Json:
         return get_map(self.manifest, "spec", ())
+
+    @property
+    def pod_owners(self) -> list[Owner]:
+        return self.adapter.pod_owners(self.kind, self.name, self.replicas)
+
+    @property
+    def waits_for_kueue(self) -> bool:
+        """Whether Kueue will gate or suspend its pods. A Pod that Kueue has seen shows that by itself."""
+        holders = (self.manifest, self.template, descend(self.manifest, "spec", "jobTemplate"))
+        labels = [descend(holder, "metadata", "labels") for holder in holders]
+        return any(KUEUE_LABEL in one for one in labels) and f"{KUEUE_PREFIX}managed" not in labels[1]
 
     def pace(self, replicas: int) -> tuple[int, int]:
         """The surge and the unavailable pods that a rolling update allows at this size."""
@@ -72,18 +82,11 @@ def is_workload(obj: Json) -> bool:
     return adapter.is_pod or not (isinstance(spec, dict) and "workloadRef" in spec)
 
 
-def holds_pod_template(obj: Json) -> bool:
+def makes_pods(obj: Json) -> bool:
     """Whether an object of any kind seems to make pods."""
-    if adapter_of(obj) or obj.get("kind") in MAKERS_OF_MACHINES:
+    if adapter_of(obj) or obj.get("kind") in MAKERS_OF_MACHINES or has_containers(obj):
         return True
-    level = [obj.get("spec")]
-    for _ in range(8):
-        mappings = [item for item in level if isinstance(item, dict)]
-        if any(isinstance(item.get("containers"), list) for item in mappings):
-            return True
-        level = [value for item in level if isinstance(item, list) for value in item]
-        level += [value for item in mappings for value in item.values()]
-    return False
+    return any(one.path[0] != "metadata" for one in profile_labels(obj))
 
 
 def parse_workload(obj: Json, default_namespace: str = "default") -> Workload:
@@ -109,7 +112,7 @@ def parse_workload(obj: Json, default_namespace: str = "default") -> Workload:
 
 
 class Autoscaler(NamedTuple):
-    """A HorizontalPodAutoscaler."""
+    """A HorizontalPodAutoscaler, or KEDA's ScaledObject, which makes one."""
 
     namespace: str
     name: str
@@ -117,30 +120,33 @@ class Autoscaler(NamedTuple):
     target_name: str
     least: int
     most: int
+    least_path: Path
+    most_path: Path
 
 
 def is_autoscaler(obj: Json) -> bool:
-    return obj.get("kind") == AUTOSCALER.name
+    return obj.get("kind") in (AUTOSCALER.name, SCALED_OBJECT.name)
 
 
 def parse_autoscaler(obj: Json, default_namespace: str = "default") -> Autoscaler:
     spec, target, at = get_map(obj, "spec", ()), descend(obj, "spec", "scaleTargetRef"), ("spec", "scaleTargetRef")
-    least = get_int(spec, "minReplicas", ("spec",), 1)
-    most = get_int(spec, "maxReplicas", ("spec",), 0)
+    is_keda = obj.get("kind") == SCALED_OBJECT.name
+    lower, upper = ("minReplicaCount", "maxReplicaCount") if is_keda else ("minReplicas", "maxReplicas")
+    # KEDA goes from 0 to its minimum in one step.
+    least = max(get_int(spec, lower, ("spec",), 1), int(is_keda))
+    most = max(get_int(spec, upper, ("spec",), 100), 1) if is_keda else get_int(spec, upper, ("spec",), 0)
     if most < max(least, 1):
-        raise InvalidObject(("spec", "maxReplicas"), "must be at least 1, and no less than minReplicas")
-    namespace, name = identity(obj, default_namespace)
-    return Autoscaler(namespace, name, get_str(target, "kind", at), get_str(target, "name", at), least, most)
+        raise InvalidObject(("spec", upper), f"must be at least 1, and no less than {lower}")
+    kind, name = get_str(target, "kind", at, "Deployment" if is_keda else ""), get_str(target, "name", at)
+    return Autoscaler(*identity(obj, default_namespace), kind, name, least, most, ("spec", lower), ("spec", upper))
 
 
 def profile_named_by(obj: Json) -> str | None:
     """The profile that the pods of a Pod or a workload get."""
-    adapter = adapter_of(obj)
-    for path in (adapter.template_path,) if adapter else _USUAL_TEMPLATE_PATHS:
-        labels = descend(obj, *path, "metadata", "labels")
-        if labels.get(PROFILE_LABEL) is not None:
-            return get_str(labels, PROFILE_LABEL, (*path, "metadata", "labels"))
-    return None
+    if adapter := adapter_of(obj):
+        labels = descend(obj, *adapter.labels_path)
+        return None if labels.get(PROFILE_LABEL) is None else get_str(labels, PROFILE_LABEL, adapter.labels_path)
+    return next((one.profile for one in profile_labels(obj) if one.path[0] != "metadata"), None)
 
 
 def volume_claim_templates(workload: Workload) -> dict[str, Claim]:

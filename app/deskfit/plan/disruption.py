@@ -17,6 +17,7 @@ from deskfit.plan.reasons import Reasons
 from deskfit.plan.recreation import Lookup
 from deskfit.plan.results import Displaced, Outcome
 from deskfit.plan.solution import Solution
+from deskfit.profiles.record import read_record
 from deskfit.scheduler import quota
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
 from deskfit.scheduler.pending import pending_pods
@@ -76,6 +77,7 @@ class Disruption:
         pending = sorted(pending_pods(fleet), key=lambda pod: pod.key) if with_pending else []
         self.pending = [pod for pod in pending if pod.key not in gone and not pod.owner.is_per_node]
         self._held_back: dict[PodKey, str] = {}
+        self._likely_tiers: dict[PodKey, int] = {}
         self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
         self.leaving = [pod for pod in self.displaced if pod.key not in self._evictions.blocked]
         self.pod_set_of = self._pod_sets()
@@ -182,6 +184,7 @@ class Disruption:
             key, pod_set = pod.key, self.pod_set_of[pod.key]
             if self.outcomes[key] is not Outcome.BLOCKED and (landing := next(landings[pod_set], None)):
                 node, shape = self._node_name(landing[0]), pod_set.variants[landing[1]].pod
+                self._likely_tiers[key] = pod_set.variants[landing[1]].tier
                 found[key] = pod._replace(
                     node=node,
                     requests=shape.requests,
@@ -203,7 +206,9 @@ class Disruption:
         cause = "; ".join(filter(None, causes)) or "it finds a node in any order"
         reason = self.reasons.with_claims(cause, pod_set) if pod_set and outcome is not Outcome.MOVES else cause
         profile, likely = pod.labels.get(PROFILE_LABEL), self.moved[key].node if key in self.moved else None
-        return Displaced(pod.namespace, pod.name, pod.node or None, outcome, reason, profile, likely, cause)
+        restarts, record = pod.owner.kind != "Pod" or not pod.node, read_record(pod.applied)
+        is_lesser = bool(pod.node and likely) and self._likely_tiers[key] > (record.tier if record else 0)
+        return Displaced(*key, pod.node or None, outcome, reason, profile, likely, cause, restarts, is_lesser)
 
     def likely_fleet(self) -> Fleet:
         """Returns the fleet with the nodes gone or cordoned, and each pod where the simulation put it, or Pending."""

@@ -75,6 +75,9 @@ def make_plan(
     for index, fault in faults.items():
         raise BadManifest(index, fault)
     fleet, added, notes = add_nodes(fleet, question.add)
+    if lost_too := union(select_nodes(fleet.nodes, text, "lose") for text in question.lose) & ~lost:
+        lost |= lost_too
+        notes.append(f"--lose also matches {counted(lost_too.bit_count(), 'added node')}, so they are lost too")
     changed = context.on(fleet)
     lines = list(_lines(changed, question))
     replacements = Replacements(changed, lookup)

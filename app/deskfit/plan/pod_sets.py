@@ -9,7 +9,7 @@ from deskfit.apiserver.preparation import as_separate_desktop, probe_desktop, sc
 from deskfit.checks.evaluation import screen
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits
-from deskfit.model.fields import InvalidObject
+from deskfit.model.fields import InvalidObject, Json, descend, get_int
 from deskfit.model.findings import RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
@@ -19,6 +19,7 @@ from deskfit.model.waiting import without_gate
 from deskfit.model.workloads import Workload, ordinal_range, parse_workload, volume_claim_templates
 from deskfit.plan.recreation import Lookup, recreated
 from deskfit.solver.budget import StepBudget
+from deskfit.solver.problem import UNLIMITED
 from deskfit.workloads.own_pods import OwnPods, as_applied
 
 _NO_RULES = "its own scheduling rules are not in the view of the cluster"
@@ -136,6 +137,9 @@ class Replacement(NamedTuple):
 
 def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replacement:
     """Returns the pod that would replace this one. For a Pending pod, it is that pod as it was admitted."""
+    if pod.node and pod.owner.kind == "Job" and _has_no_retry_left(lookup("Job", pod.namespace, pod.owner.name) or {}):
+        refusal = "its Job counts this as a failure, and has no retry left under its backoffLimit"
+        return Replacement(PodSet(1, (), pod.namespace, pod.labels.get(PROFILE_LABEL), refusal), False)
     manifest, complete, ordered = recreated(context, pod, lookup)
     try:
         if pod.node:
@@ -164,6 +168,13 @@ def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replaceme
     return Replacement(replace(pod_set, variants=variants, doubt=_NO_RULES), False)
 
 
+def _has_no_retry_left(job: Json) -> bool:
+    """A podFailurePolicy can ignore a disruption, and is taken to."""
+    spec, failed = descend(job, "spec"), get_int(descend(job, "status"), "failed", ("status",), 0)
+    limit = get_int(spec, "backoffLimit", ("spec",), UNLIMITED)
+    return not spec.get("podFailurePolicy") and (failed >= limit or spec.get("backoffLimitPerIndex") == 0)
+
+
 def _with_private_claims(context: Context, pod: PodShape) -> PodShape:
     """Marks the claims that no other pod uses as planned, as each needs its own attachment wherever the pod goes."""
     claims, pods = context.fleet.claims.get(pod.namespace, {}), context.fleet.pods
@@ -184,7 +195,9 @@ def _pod_set(context: Context, workload: Workload, revision: str | None = None) 
     pods = [choice.pod for choice in fit.choices] or [fit.pod]
     variants = tuple(TierPod(pod, choice.tier) for pod, (choice, _) in zip(pods, resolved.choices, strict=True))
     variations = tuple(tuple(pod for _, pod in one.resolved.choices) for one in other_variants(context, resolved))
-    unknown = next((one.message for one in result.findings if one.rule is RuleId.NOT_MODELLED), "")
+    unknown = next(
+        (one.message for one in result.findings if one.rule in (RuleId.NOT_MODELLED, RuleId.POD_SECURITY)), ""
+    )
     pod_set = replace(pod_set, variants=variants, variations=variations, unknown=unknown, among=fit.among)
     return _as_launcher(pod_set, workload) if workload.adapter.is_virtual_machine else pod_set
 

@@ -64,6 +64,8 @@ class Displaced:
     profile: str | None
     likely_node: str | None  # an estimate
     cause: str  # the reason without the names of its claims, so that pods can be grouped by it
+    restarts: bool = True  # false for a bare Pod, which nothing starts again: `outcome` is then for one that is
+    likely_on_lesser_gpu: bool = False  # an estimate: it comes back on a later tier than it has now
 
     def to_json(self) -> Json:
         return {
@@ -74,6 +76,8 @@ class Displaced:
             "reason": self.reason,
             "profile": self.profile,
             "likelyNode": self.likely_node,
+            "restarts": self.restarts,
+            "likelyOnLesserGpu": self.likely_on_lesser_gpu,
         }
 
 

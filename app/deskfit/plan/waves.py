@@ -26,21 +26,33 @@ class Schedule:
 
 
 def schedule(fleet: Fleet, drained: Bits, drain: Drain, progress: Callable[[int], object]) -> Schedule:
-    """Splits a drain into waves. Each fits the cluster as it is now, and as earlier waves are likely to leave it."""
-    planner = _Planner(fleet, drain)
-    left = planner.drainable(sorted(fleet.nodes.each(drained), key=lambda node: node.name))
-    while left:
-        progress(drained.bit_count() - len(left))
-        taken = {node.name for node in planner.next_wave(left)}
-        left = [node for node in left if node.name not in taken]
-    return planner.schedule
+    """Splits a drain into waves. Each fits the cluster as it is now, and as earlier waves are likely to leave it.
+
+    A node that cannot be drained now is tried again on what those waves are likely to leave. Its wave is not certain.
+    """
+    found, waiting = Schedule(), sorted(fleet.nodes.each(drained), key=lambda node: node.name)
+    refusals: dict[str, Disruption] = {}
+    while waiting:
+        planner = _Planner(fleet, drain, is_now=not found.waves)
+        if not (left := planner.drainable(waiting)):
+            refusals = planner.refusals | refusals
+            break
+        waiting, refusals = [node for node in waiting if node.name in planner.refusals], planner.refusals | refusals
+        while left:
+            progress(drained.bit_count() - len(left) - len(waiting))
+            found.waves.append(planner.next_wave(left))
+            left = [node for node in left if node.name not in found.waves[-1][0].nodes]
+        fleet = planner.likely
+    found.refused = [(node, refusals[node.name]) for node in waiting]
+    return found
 
 
 class _Planner:
-    def __init__(self, fleet: Fleet, drain: Drain) -> None:
-        self._now, self._likely, self._drain = fleet, fleet, drain
+    def __init__(self, fleet: Fleet, drain: Drain, *, is_now: bool) -> None:
+        self._now, self.likely, self._drain = fleet, fleet, drain
         self._done: Bits = 0
-        self.schedule = Schedule()
+        self._is_now = is_now
+        self.refusals: dict[str, Disruption] = {}
 
     def _bits(self, nodes: list[Node]) -> Bits:
         return union(self._now.nodes.named(node.name) for node in nodes)
@@ -51,11 +63,11 @@ class _Planner:
         if alone.all_placed:
             return nodes
         if len(nodes) == 1:
-            self.schedule.refused.append((nodes[0], alone))
+            self.refusals[nodes[0].name] = alone
             return []
         return self.drainable(nodes[: len(nodes) // 2]) + self.drainable(nodes[len(nodes) // 2 :])
 
-    def next_wave(self, left: list[Node]) -> list[Node]:
+    def next_wave(self, left: list[Node]) -> tuple[Wave, Disruption]:
         batch: list[Node] = []
         for alike in self._groups(left):
             batch += alike[: _longest(len(alike), lambda size: self._fits(batch + alike[:size]))]  # noqa: B023
@@ -66,10 +78,13 @@ class _Planner:
             batch, certain = batch[:size], True
         bits = self._bits(batch)
         first = self._drain(self._now, bits)
-        wave = Wave(tuple(sorted(node.name for node in batch)), len(first.displaced), certain and first.all_placed)
-        self.schedule.waves.append((wave, first))
+        wave = Wave(
+            tuple(sorted(node.name for node in batch)),
+            len(first.displaced),
+            certain and first.all_placed and self._is_now,
+        )
         self._advance(bits)
-        return batch
+        return wave, first
 
     def _groups(self, nodes: list[Node]) -> Iterator[list[Node]]:
         """Groups nodes by hardware and zone, the emptiest first. A group's nodes need the same room elsewhere."""
@@ -79,10 +94,10 @@ class _Planner:
             devices = frozenset(item for item in node.allocatable.items() if "/" in item[0])
             groups.setdefault((node.labels.get(ZONE), devices, models, node.taints), []).append(node)
         for group in groups.values():
-            yield sorted(group, key=lambda node: len(self._likely.pods.on_node(node.name)))
+            yield sorted(group, key=lambda node: len(self.likely.pods.on_node(node.name)))
 
     def _fits(self, batch: list[Node]) -> bool:
-        fleets = dict.fromkeys((self._likely, self._now))
+        fleets = dict.fromkeys((self.likely, self._now))
         return all(self._drain(fleet, self._bits(batch)).all_placed for fleet in fleets)
 
     def _is_certain(self, batch: list[Node]) -> bool:
@@ -92,8 +107,8 @@ class _Planner:
 
     def _advance(self, bits: Bits) -> None:
         self._done |= bits
-        moved = self._drain(self._likely, bits).moved
-        self._likely = Scenario(self._likely).assume(pods=moved.values()).fleet
+        moved = self._drain(self.likely, bits).moved
+        self.likely = Scenario(self.likely).assume(pods=moved.values()).fleet
 
 
 def _longest(most: int, fits: Callable[[int], bool]) -> int:

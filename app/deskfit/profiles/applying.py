@@ -66,9 +66,18 @@ class Application:
             own = dict(earlier.own) | merger.own if earlier and not narrowed else merger.own
             asked = earlier.asked if earlier else bool(pod.gpu_requests or pod.gpu_claim)
             selected = selected or bool(earlier and earlier.selected)
-            tier, resource = self._choice
+            (tier, resource), fixed = self._choice, bool(template_of or (earlier and earlier.fixed))
             record = Record(
-                profile.name, profile.digest, desktop, resource, tuple(own.items()), tier, asked, selected, runtime
+                profile.name,
+                profile.digest,
+                desktop,
+                resource,
+                tuple(own.items()),
+                tier,
+                asked,
+                selected,
+                runtime,
+                fixed,
             )
             self.draft.set(_ANNOTATIONS, APPLIED_ANNOTATION, write_record(record))
 

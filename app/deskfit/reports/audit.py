@@ -9,6 +9,7 @@ from deskfit.checks.judging import judge
 from deskfit.checks.shortfall import ROLLOUT_RULES
 from deskfit.context import Context
 from deskfit.fleet.bits import union
+from deskfit.model.fields import Json
 from deskfit.model.findings import Finding, Rollout, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import Owner, PodInfo
@@ -18,13 +19,15 @@ from deskfit.plan.budgets import budgets_blocking_drains
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding
 from deskfit.reports.autoscaling import evictable_desktops, pool_faults
 from deskfit.reports.colocation import colocated_replicas
-from deskfit.reports.drift import drift, knows_profiles
+from deskfit.reports.drift import drift, fallbacks_beside_seats, knows_profiles, refused_by_kubelet
 from deskfit.reports.pending import pending_desktops
 
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
 
 
-def find_faults(context: Context, workloads: Iterable[Workload], namespace: str | None = None) -> list[AuditFinding]:
+def find_faults(
+    context: Context, workloads: Iterable[Workload], namespace: str | None = None, *, failed: Iterable[Json] = ()
+) -> list[AuditFinding]:
     """Audits the cluster, the most severe fault first. It reads `workloads` once, which takes most of the time."""
     found: list[AuditFinding] = []
     known = {}
@@ -38,6 +41,8 @@ def find_faults(context: Context, workloads: Iterable[Workload], namespace: str 
             pods_by_owner.setdefault((pod.namespace, pod.owner), []).append(pod)
     found += [
         *drift(context, pods_by_owner),
+        *fallbacks_beside_seats(context, pods_by_owner),
+        *refused_by_kubelet(failed, namespace),
         *colocated_replicas(context, pods_by_owner, known),
         *pending_desktops(context, pods_by_owner),
         *untainted_gpu_nodes(context, pods_by_owner),
@@ -62,7 +67,7 @@ def _next_rollout(context: Context, workload: Workload) -> Iterator[AuditFinding
     """Warns if a rollout would stall, from where the pods are now to a like template under today's profile."""
     if not workload.strategy or not workload.replicas or workload.strategy.partition >= workload.replicas:
         return
-    if profile_named_by(workload.manifest) and not knows_profiles(context):
+    if workload.waits_for_kueue or (profile_named_by(workload.manifest) and not knows_profiles(context)):
         return
     context = context.with_new_budget()
     result = evaluate(context, workload)

@@ -1,13 +1,15 @@
 """Desktops that are not what their profile would make of them today."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
+from deskfit.checks.seats import ProfileSeats, left_now
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, union
+from deskfit.model.fields import Json, descend, identity
 from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.pod_info import PodInfo
+from deskfit.model.pod_info import Owner, PodInfo, controller_of
 from deskfit.model.wording import counted, saying
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.injection import applied_profile
@@ -82,4 +84,35 @@ def _misfits(context: Context, name: str, choice: Choice | str) -> dict[str, str
     for predicate, bits in reversed(reasons):
         why = saying(1, predicate).removeprefix("1 ")
         found.update((node.name, why) for node in nodes.each(bits & settled))
+        if predicate.startswith("have no label"):  # but it may never get them back, and no desktop can start there
+            found.update(
+                (node.name, f"{why}; is GPU Feature Discovery running?") for node in nodes.each(bits & ~settled)
+            )
     return found
+
+
+def fallbacks_beside_seats(context: Context, pods_by_owner: PodsByOwner) -> Iterator[AuditFinding]:
+    """Names the desktops that run on a fallback while an earlier tier has free seats. No running Pod is ever moved."""
+    on_fallback: dict[tuple[str, int], list[PodInfo]] = {}
+    for pod in (pod for pods in pods_by_owner.values() for pod in pods if pod.node):
+        if (record := read_record(pod.applied)) and record.tier and record.profile in context.profiles:
+            on_fallback.setdefault((record.profile, record.tier), []).append(pod)
+    for (name, tier), pods in on_fallback.items():
+        seats = ProfileSeats(context, name)
+        by_choice = zip(seats.kinds, seats.now().by_choice(left_now), strict=True)
+        if idle := sum(free for kind, free in by_choice if kind.choice.tier < tier):
+            running, free = counted(len(pods), "desktop"), counted(idle, "free seat")
+            message = f"{running} on fallback {tier}, beside {free} of earlier tiers"
+            hint = "a desktop gets the better GPU when it is next started, if its volume and quota allow that"
+            finding = Finding(RuleId.FALLBACK_BESIDE_SEAT, Severity.WARNING, (), message, hints=(hint,))
+            yield audit_finding("", Owner("DesktopProfile", name), finding, pods)
+
+
+def refused_by_kubelet(failed: Iterable[Json], namespace: str | None) -> Iterator[AuditFinding]:
+    for pod in failed:
+        (own, name), reason = identity(pod), str(descend(pod, "status").get("reason", ""))[:63]
+        if namespace in (None, own) and not controller_of(pod) and reason.startswith(("UnexpectedAdmission", "OutOf")):
+            message = f"the kubelet refused this desktop with {reason}, and nothing starts a bare Pod again"
+            hint = "delete the Pod and start it again; this follows a restart of the node or of its device plugin"
+            finding = Finding(RuleId.DESKTOP_FAILED, Severity.WARNING, (), message, hints=(hint,))
+            yield audit_finding(own, Owner("Pod", name), finding, ())

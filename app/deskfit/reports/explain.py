@@ -154,7 +154,7 @@ def _judge_running(context: Context, manifest: Json) -> Judgement:
 
 def _as_it_runs(fleet: Fleet, workload: Workload) -> Json | None:
     """Returns the workload scaled to its pods that have nodes, so the rest are a scale-up. None during a rollout."""
-    pods = _pods_of(fleet, workload.namespace, workload.adapter.pod_owner(workload.kind, workload.name))
+    pods = [pod for owner in workload.pod_owners for pod in _pods_of(fleet, workload.namespace, owner)]
     revisions = {pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH) for pod in pods}
     bound = sum(bool(pod.node) for pod in pods)
     if not pods or len(revisions) > 1 or workload.replicas_path != ("spec", "replicas"):

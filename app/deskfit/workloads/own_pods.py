@@ -30,7 +30,7 @@ class Transition(NamedTuple):
 class OwnPods:
     def __init__(self, fleet: Fleet, workload: Workload) -> None:
         self.workload, self._sees_pods = workload, "Pod" in fleet.listed
-        self.slots = fleet.pods.owned_by(workload.namespace, workload.adapter.pod_owner(workload.kind, workload.name))
+        self.slots = [slot for one in workload.pod_owners for slot in fleet.pods.owned_by(workload.namespace, one)]
         self.running: dict[int, PodInfo] = {}
         self.pending: list[PodInfo] = []
         self.revisions: dict[str, list[int]] = {}  # the running pods of each; a Pending pod makes an empty entry

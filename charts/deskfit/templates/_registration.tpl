@@ -61,6 +61,7 @@ namespaceSelector:
 - {apiGroups: [argoproj.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [rollouts]}
 - {apiGroups: [apps.kruise.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [clonesets, statefulsets, daemonsets]}
 - {apiGroups: [kubevirt.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [virtualmachines, virtualmachineinstances]}
+- {apiGroups: [kubeflow.org], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [notebooks]}
 {{- end }}
 
 {{/* CEL. An objectSelector would see only the object's own labels, not those of its pod template. */}}

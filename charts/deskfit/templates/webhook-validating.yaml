@@ -10,13 +10,14 @@ webhooks:
       {{- include "deskfit.registration.workloads" . | nindent 6 }}
       - {apiGroups: [apps, argoproj.io, apps.kruise.io], apiVersions: ["*"], operations: [UPDATE], resources: ["*/scale"]}
       - {apiGroups: [autoscaling], apiVersions: [v2], operations: [CREATE, UPDATE], resources: [horizontalpodautoscalers]}
+      - {apiGroups: [keda.sh], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [scaledobjects]}
       - {apiGroups: [deskfit.io], apiVersions: [v1alpha1], operations: [CREATE, UPDATE, DELETE], resources: [desktopprofiles]}
       - {apiGroups: [deskfit.io], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [desktoppools]}
     matchConditions:
       # A Scale and an autoscaler carry no labels of their target, so deskfit has to look that up.
       - name: may-be-a-desktop
         expression: >-
-          request.kind.group in ['deskfit.io', 'autoscaling'] ||
+          request.kind.group in ['deskfit.io', 'autoscaling', 'keda.sh'] ||
           {{- include "deskfit.cel.labelled" . | nindent 10 }}
       - name: changed
         expression: >-
@@ -25,8 +26,10 @@ webhooks:
       - name: not-scaling-down
         expression: >-
           request.kind.kind != 'Scale' || object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
+      # Every new desktop comes here, since a later mutating webhook may have undone its injection.
       - name: not-from-a-controller
         expression: >-
+          request.kind.kind == 'Pod' ||
           {{- include "deskfit.cel.notFromController" . | nindent 10 }}
     {{- include "deskfit.registration.entry" (list . "/validate" "validate.deskfit.io") | nindent 4 }}
 

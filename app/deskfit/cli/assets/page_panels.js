@@ -78,10 +78,14 @@ function showSummary(index) {
   const profile = figures.at(-1);
   const needs = Object.entries(profile.requests).map(([name, amount]) => `${amount} ${name}`);
   const desktops = `${counted(profile.running, "desktop")} running${profile.pending ? `, ${profile.pending} pending` : ""}`;
+  const queued = profile.queued.length ? make("p", "note", `${numbers.format(profile.queued.length)} queued; next is ${profile.queued[0]}`) : "";
+  const tiers = profile.choices.length > 1 ? profile.choices.map((one) => [[one.description], one.free, one.total]) : [];
   byId("summary").replaceChildren(
     make("h2", "", `Profile ${profile.name}`),
     make("p", "soft", `${data.plan ? "Afterwards, likely " : ""}${desktops}. Each takes ${needs.join(", ") || "only a pod slot"}.`),
+    queued,
     ...profile.notes.map((note) => make("p", "note", note)),
+    table(["By choice of GPU", "Free", "Total"], tiers),
     shareTable(data.plan ? "Free seats by zone" : "By zone", "zones", figures),
     shareTable("By GPU model", "models", figures),
     lossTable(profile),
