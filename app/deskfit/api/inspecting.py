@@ -47,8 +47,11 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
     # A mistyped namespace would pass.
     if namespace and not running.workloads and namespace not in {*fleet.namespaces, *fleet.pods.slot_of}:
         raise view.error(f"has no namespace {namespace}")
+    machines = view.running_workloads(namespace, ("VirtualMachine", "VirtualMachineInstance"))
     failed = view.require_cluster().failed_desktops()
-    faults = find_faults(engine.context(), _with_progress(view, running.workloads), namespace, failed=failed)
+    faults = find_faults(
+        engine.context(), _with_progress(view, running.workloads), namespace, failed=failed, machines=machines.workloads
+    )
     unchecked = [f"{kind}s" for kind in running.unlisted]
     if not knows_profiles(engine.context()):
         unchecked.append("profiles")
@@ -56,7 +59,7 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
         unchecked.append("disruption budgets")
     return AuditReport(
         results=tuple(faults),
-        warnings=(*view.stale_warnings(), *running.warnings),
+        warnings=(*view.stale_warnings(), *running.warnings, *machines.warnings),
         unchecked=(*unchecked, *engine.unchecked()),
         pods=sum(len(held) for name, held in fleet.pods.slot_of.items() if namespace in (None, name)),
         workloads=len(running.workloads),

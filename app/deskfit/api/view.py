@@ -222,10 +222,12 @@ class View:
             known = f"did you mean {close}?" if close else f"there are {listed(self.engine.profiles, 10) or 'none'}"
             raise self.error(f"there is no profile {name!r}; {known}")
 
-    def running_workloads(self, namespace: str | None = None) -> RunningWorkloads:
+    def running_workloads(
+        self, namespace: str | None = None, wanted: tuple[str, ...] = AUDITED_KINDS
+    ) -> RunningWorkloads:
         """Lists the cluster's workloads, trimmed as in a snapshot so that every origin gives the same answers."""
         origin = self.require_cluster()
-        manifests, kinds = origin.workloads(AUDITED_KINDS)
+        manifests, kinds = origin.workloads(wanted)
         workloads, warnings = [], []
         for manifest in manifests:
             try:
@@ -233,4 +235,4 @@ class View:
                     workloads.append(parse_workload(trimmed))
             except InvalidObject as problem:
                 warnings.append(origin.left_out(manifest, problem))
-        return RunningWorkloads(workloads, [kind for kind in AUDITED_KINDS if kind not in kinds], warnings)
+        return RunningWorkloads(workloads, [kind for kind in wanted if kind not in kinds], warnings)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from deskfit.apiserver.launchers import as_expanded, probe_machine, with_node_labels, with_overhead
 from deskfit.apiserver.plugins import admitted, namespace_refusals, with_device_tolerations
 from deskfit.apiserver.templates import AppliedProfile, ResolvedWorkload, make_pod
 from deskfit.context import Context
@@ -18,6 +19,7 @@ from deskfit.model.wording import listed, nearest
 from deskfit.model.workloads import Workload, parse_workload, volume_claim_templates
 from deskfit.profiles.choices import NO_GPU, Choice
 from deskfit.profiles.claims import expecting_templates
+from deskfit.profiles.gpu.naming import vm_device
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.solver.budget import StepBudget
 
@@ -35,7 +37,8 @@ class Prepared(NamedTuple):
 
 
 def prepare(context: Context, workload: Workload, revision: str | None = None) -> Prepared:
-    at = workload.template_path
+    at, is_machine = workload.template_path, workload.adapter.is_virtual_machine
+    workload = as_expanded(context.fleet, workload) if is_machine else workload
     before = make_pod(workload, context.fleet, revision)
     written = parse_pod(before, workload.namespace, at)
     volume_claim_templates(workload)  # a malformed one is reported with or without a cluster
@@ -54,6 +57,8 @@ def prepare(context: Context, workload: Workload, revision: str | None = None) -
         raise InvalidObject(at + error.path, error.cause) from None
     default = next(iter(pods))
     said = (*said, *namespace_refusals(shapes[default], context.fleet, context.settings))
+    if is_machine and any(workload.adapter.unmodelled(workload.manifest)):  # its instance type may have the GPU
+        said = tuple(one for one in said if (one.rule, one.severity) != (RuleId.PROFILE_CONFLICT, Severity.WARNING))
     findings += [replace(finding, path=at + finding.path) for finding in said]
     choices = tuple(shapes.items()) if len(shapes) == 1 else _in_order(context, profile, shapes)
     resolved = ResolvedWorkload(workload, written, shapes[default], shapes[default].spec, choices)
@@ -103,6 +108,7 @@ def _applied(context: Context, profile: DesktopProfile, choices: list[Choice]) -
     return AppliedProfile(
         profile.name,
         len(profile.spec.tiers) > 1,
+        profile.spec.ha.group_by_label,
         partial(_exclusions, context, profile, choices),
         partial(_relatives, context, profile),
     )
@@ -174,6 +180,22 @@ def probe_desktop(context: Context, profile: DesktopProfile, namespace: str | No
     }
     context = replace(context, profiles={profile.name: profile}, budget=StepBudget())
     return context, parse_workload(manifest, namespace or NO_NAMESPACE)
+
+
+def with_machines(context: Context, resolved: ResolvedWorkload) -> list[tuple[Choice, PodShape]]:
+    """Returns a probe desktop's choices, and a launcher for each vGPU or passed-through card that would do."""
+    (profile,), nodes, found = context.profiles.values(), context.fleet.nodes, []
+    for choice in context.injector.machine_choices(profile):
+        machine = probe_machine(profile, choice, resolved.workload.namespace)
+        launcher = with_node_labels(context.fleet, machine, prepare(context, machine).resolved.pod)
+        found.append((choice, with_overhead(machine, launcher)))
+    tiers = {choice.tier for choice, _ in found}
+    for choice, pod in resolved.choices:
+        is_for_containers = not vm_device(choice.resource) and (
+            not choice.resource or choice.resource in nodes.offering
+        )
+        found += [(choice, pod)] if choice.tier not in tiers or is_for_containers else []
+    return sorted(found, key=lambda pair: (pair[0].tier, bool(vm_device(pair[0].resource))))
 
 
 def as_separate_desktop(pod: PodShape, profile: DesktopProfile) -> PodShape:

@@ -167,5 +167,6 @@ class AppliedProfile(NamedTuple):
 
     name: str
     has_fallback: bool
+    grouped_by: str | None  # the label whose value makes an HA group
     exclusions: Callable[[], list[tuple[str, Bits]]]
     relatives: Callable[[], list[tuple[str, str]]]  # other profiles, each with the HA field in which alone it differs

@@ -65,7 +65,9 @@ def _diagnosed(check: CheckContext, fit: ReplicaFit, filtered: FilterResults, st
         problem=problem,
         written=replace(written, anti_affinity=()) if check.injected_already and not rejections else written,
         profile=check.profile.name if check.profile else None,
-        has_fallback=bool(check.profile and check.profile.has_fallback),
+        # A machine names its own device, so a fallback is of no use to it.
+        has_fallback=check.resolved.workload.adapter.is_virtual_machine
+        or bool(check.profile and check.profile.has_fallback),
         is_gpu=check.hardware.is_gpu_resource,
         names_pods=check.names_pods,
         volumes=[filtered.volumes, *(run.volumes for run in fit.ordinals)],

@@ -11,7 +11,7 @@ from deskfit.autoscaler.scale_up import can_grow
 from deskfit.checks import limits
 from deskfit.checks.context import CheckContext
 from deskfit.checks.impossibilities import impossibilities
-from deskfit.checks.limits import launcher_doubt
+from deskfit.checks.launchers import launcher_doubt
 from deskfit.checks.neighbours import pod_security
 from deskfit.checks.refusals import refusals
 from deskfit.checks.shortfall import may_stay, never_replaced, seat_may_be_taken
@@ -132,8 +132,7 @@ def _before_counting(context: Context, prepared: Prepared, fit: ReplicaFit | Non
 def _undecided(check: CheckContext, fit: ReplicaFit) -> list[Finding]:
     reasons = [(check.at(*field), why) for field, why in fit.unknown()]
     workload = check.resolved.workload
-    if not workload.adapter.is_virtual_machine:  # a lower bound can still prove a shortfall, so that is counted first
-        reasons += workload.adapter.unmodelled(workload.manifest)
+    reasons += workload.adapter.unmodelled(workload.manifest)
     return [Finding(RuleId.NOT_MODELLED, Severity.NOTE, at, f"placement was not judged: {why}") for at, why in reasons]
 
 

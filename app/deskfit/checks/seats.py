@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deskfit.apiserver.preparation import NO_NAMESPACE, as_separate_desktop, probe_desktop
+from deskfit.apiserver.preparation import NO_NAMESPACE, as_separate_desktop, probe_desktop, with_machines
 from deskfit.checks.evaluation import evaluate
 from deskfit.context import Context
 from deskfit.fleet.bits import Column
@@ -94,11 +94,11 @@ class ProfileSeats:
         ]
         self.kinds = [
             ChoicePod(choice, self._as_a_seat(pod), quota.allowances(self.scenario, pod))
-            for choice, pod in resolved.choices
+            for choice, pod in with_machines(context, resolved)
         ]
         self.pod = self.kinds[0].pod
         # A `near` rule that looks into the pod's own namespace was left out.
-        self.needs_namespace = self.pod.affinity != resolved.pod.affinity
+        self.needs_namespace = len(self.pod.affinity) < len(resolved.pod.affinity)
 
     def _as_a_seat(self, pod: PodShape) -> PodShape:
         affinity = tuple(term for term in pod.affinity if term.namespaces != (NO_NAMESPACE,))

@@ -1,7 +1,7 @@
 """One adapter for each kind that makes pods. Other code asks the adapter what a controller does, not the kind."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from deskfit.model.fields import (
@@ -74,6 +74,12 @@ class PodIdentity(NamedTuple):
     owner: Owner
 
 
+class UsualAmounts(NamedTuple):
+    requests: dict[str, int]
+    limits: dict[str, int]  # under a quota that asks for them
+    has_memory_limit: bool  # also without one
+
+
 class WorkloadAdapter:
     """Describes how a kind's controller makes and replaces pods. The defaults are those of a ReplicaSet."""
 
@@ -135,13 +141,13 @@ class WorkloadAdapter:
         """The volume claims that its controller has made and filled before it makes a pod."""
         return set()
 
-    def awaited_labels(self, obj: Json) -> dict[str, str]:
+    def awaited_labels(self, obj: Json, published: Collection[str]) -> dict[str, str]:
         """Further node labels that its pod needs. The controller's agent publishes them, so a node may gain them."""
         return {}
 
-    def usual_requests(self, obj: Json) -> dict[str, int]:
-        """The pod's requests under the controller's default settings, where the template is only a lower bound."""
-        return {}
+    def usual_amounts(self, obj: Json) -> UsualAmounts:
+        """The pod's amounts under the controller's default settings, where the template is only a lower bound."""
+        return UsualAmounts({}, {}, has_memory_limit=False)
 
     def unmodelled(self, obj: Json) -> Iterator[tuple[Path, str]]:
         """The fields that decide the placement in a way that `template` does not show."""

@@ -65,6 +65,15 @@ class DeviceClass(NamedTuple):
     extended_resource: str  # the resource name that the class also serves, if any
 
 
+class TaintRule(NamedTuple):
+    """A DeviceTaintRule. An empty part stands for any."""
+
+    driver: str
+    pool: str
+    device: str
+    bars: bool  # it selects devices, and its effect keeps claims off them
+
+
 def current(slices: Collection[ResourceSlice]) -> list[ResourceSlice]:
     """The slices of each pool's highest generation. Older ones do not count."""
     newest: dict[tuple[str, str], int] = {}
@@ -100,6 +109,16 @@ def get_long(parent: Json, key: str, at: Path, default: int) -> int:
 def parse_device_class(obj: Json) -> DeviceClass:
     spec = get_map(obj, "spec", ())
     return DeviceClass(get_expressions(spec, ("spec",)), get_str(spec, "extendedResourceName", ("spec",)))
+
+
+def parse_taint_rule(obj: Json) -> TaintRule:
+    spec, selector = descend(obj, "spec"), descend(obj, "spec", "deviceSelector")
+    driver, pool, device = (get_str(selector, key, ("spec", "deviceSelector")) for key in ("driver", "pool", "device"))
+    return TaintRule(driver, pool, device, spec.get("deviceSelector") is not None and _bars(descend(spec, "taint")))
+
+
+def _bars(taint: Json) -> bool:
+    return taint.get("effect") in ("NoSchedule", "NoExecute")
 
 
 def parse_slice(obj: Json) -> ResourceSlice:

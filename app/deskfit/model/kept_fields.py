@@ -102,3 +102,18 @@ _JOB_SPEC = keep("parallelism completions completionMode manualSelector selector
 _RETRIES = keep("backoffLimit backoffLimitPerIndex podFailurePolicy")
 JOB = keep(metadata=OWNED, spec=_JOB_SPEC | _RETRIES, status=keep("failed"))
 CRON_JOB = keep(metadata=OWNED, spec=keep("suspend", jobTemplate=keep(spec=_JOB_SPEC)))
+
+
+_MOUNTED = keep("name claimName hotpluggable")
+_INSTANCE_SPEC = POD_RULES | keep(
+    "evictionStrategy hostname priorityClassName resourceClaims",
+    domain=keep("cpu memory resources machine ioThreads", devices=keep("gpus hostDevices tpm")),
+    volumes=keep("name", persistentVolumeClaim=_MOUNTED, dataVolume=_MOUNTED),
+)
+_MACHINE_STATUS = keep("phase printableStatus", conditions=keep("type status reason"))
+INSTANCE = keep(metadata=OWNED, spec=_INSTANCE_SPEC, status=_MACHINE_STATUS)
+MACHINE = keep(
+    metadata=OWNED,
+    spec=keep("runStrategy running instancetype preference", template=POD_TEMPLATE | {"spec": _INSTANCE_SPEC}),
+    status=_MACHINE_STATUS,
+)

@@ -224,7 +224,11 @@ DEVICE_CLASS = _row(Kind(
 ))
 RESOURCE_SLICE = _row(Kind(
     "ResourceSlice", "resource.k8s.io/v1", "resourceslices", parse=device_slices.parse_slice, overlay=None,
-    kept=keep(metadata=NAMED, spec=keep("driver nodeName pool devices")),
+    kept=keep(metadata=NAMED, spec=keep("driver nodeName pool devices sharedCounters")),
+))
+TAINT_RULE = _row(Kind(
+    "DeviceTaintRule", "resource.k8s.io/v1", "devicetaintrules", parse=device_slices.parse_taint_rule,
+    kept=keep(metadata=NAMED, spec=keep("deviceSelector", taint=TAINT)),
 ))
 _DEVICE_CLAIM_SPEC = keep(devices=keep("requests constraints"))
 CLAIM_TEMPLATE = _row(Kind(
@@ -298,11 +302,24 @@ _row(Kind(
 ))
 _row(Kind(
     "VirtualMachine", "kubevirt.io/v1", "virtualmachines", namespaced=True, short_names=("vm", "vms"),
-    adapter=kubevirt.MachineAdapter(),
+    adapter=kubevirt.MachineAdapter(), kept=kept_fields.MACHINE, numerous=True,
 ))
 _row(Kind(
     "VirtualMachineInstance", "kubevirt.io/v1", "virtualmachineinstances", namespaced=True,
-    short_names=("vmi", "vmis"), adapter=kubevirt.InstanceAdapter(),
+    short_names=("vmi", "vmis"), adapter=kubevirt.InstanceAdapter(), kept=kept_fields.INSTANCE, numerous=True,
+))
+_row(Kind(
+    kubevirt.POOL, "pool.kubevirt.io/v1beta1", "virtualmachinepools", namespaced=True,
+    short_names=("vmpool", "vmpools"), adapter=kubevirt.PoolAdapter(),
+))
+_INSTANCE_TYPE = keep(metadata=NAMED, spec=keep("cpu memory gpus hostDevices nodeSelector schedulerName"))
+INSTANCE_TYPE = _row(Kind(
+    "VirtualMachineInstancetype", "instancetype.kubevirt.io/v1beta1", "virtualmachineinstancetypes", namespaced=True,
+    parse=kubevirt.parse_instance_type, kept=_INSTANCE_TYPE,
+))
+CLUSTER_INSTANCE_TYPE = _row(Kind(
+    "VirtualMachineClusterInstancetype", "instancetype.kubevirt.io/v1beta1", "virtualmachineclusterinstancetypes",
+    parse=kubevirt.parse_instance_type, kept=_INSTANCE_TYPE,
 ))
 _row(Kind("Notebook", "kubeflow.org/v1", "notebooks", namespaced=True, adapter=adapters.NotebookAdapter()))
 SCALED_OBJECT: Kind[None] = _row(Kind("ScaledObject", "keda.sh/v1alpha1", "scaledobjects", namespaced=True))

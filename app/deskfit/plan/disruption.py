@@ -12,7 +12,7 @@ from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.nodes import CORDON, Node
 from deskfit.model.pod_info import Owner, PodInfo, PodKey
 from deskfit.plan.budgets import Evictions
-from deskfit.plan.pod_sets import PodSet, Replacement, replacement_for
+from deskfit.plan.pod_sets import PodSet, Replacement, refuses_eviction, replacement_for
 from deskfit.plan.reasons import Reasons
 from deskfit.plan.recreation import Lookup
 from deskfit.plan.results import Displaced, Outcome
@@ -31,20 +31,22 @@ class Replacements:
     """A cache of the pod that would replace each pod, which does not depend on which nodes go."""
 
     def __init__(self, context: Context, lookup: Lookup) -> None:
-        self.context, self._lookup = context, lookup
+        self.context, self.lookup = context, lookup
         self._known: dict[Hashable, Replacement] = {}
 
     def of(self, pod: PodInfo) -> Replacement:
         """Returns a pod's replacement. Replicas that are alike get the same object."""
         if (key := (pod.owner, pod.signature, bool(pod.node))) not in self._known:
-            self._known[key] = replacement_for(self.context.with_new_budget(), pod, self._lookup)
+            self._known[key] = replacement_for(self.context.with_new_budget(), pod, self.lookup)
         return self._known[key]
 
 
 def movable_pods(fleet: Fleet, nodes: Bits) -> list[PodInfo]:
     """Returns the pods on these nodes, except terminating ones and the DaemonSet and static pods, which never move."""
     pods = fleet.pods.each(slot for node in fleet.nodes.each(nodes) for slot in fleet.pods.on_node(node.name))
-    return sorted((pod for pod in pods if not pod.owner.is_per_node and not pod.terminating), key=lambda pod: pod.key)
+    # The Pod of a hot-plugged disk follows its machine.
+    moving = (pod for pod in pods if not pod.terminating and pod.labels.get("kubevirt.io") != "hotplug-disk")
+    return sorted((pod for pod in moving if not pod.owner.is_per_node), key=lambda pod: pod.key)
 
 
 class Disruption:
@@ -78,7 +80,10 @@ class Disruption:
         self.pending = [pod for pod in pending if pod.key not in gone and not pod.owner.is_per_node]
         self._held_back: dict[PodKey, str] = {}
         self._likely_tiers: dict[PodKey, int] = {}
-        self._evictions = Evictions(fleet, [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained])
+        evicted = [pod for pod in self.displaced if fleet.nodes.named(pod.node) & drained]
+        self._evictions = Evictions(fleet, evicted)
+        for pod in (pod for pod in evicted if refuses_eviction(pod, replacements.lookup)):
+            self._evictions.blocked[pod.key] = "its evictionStrategy is LiveMigrate, and it cannot migrate, so stop it"
         self.leaving = [pod for pod in self.displaced if pod.key not in self._evictions.blocked]
         self.pod_set_of = self._pod_sets()
         context = replacements.context

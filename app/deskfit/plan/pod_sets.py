@@ -4,17 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from deskfit.apiserver.launchers import with_node_labels
 from deskfit.apiserver.plugins import other_variants
-from deskfit.apiserver.preparation import as_separate_desktop, probe_desktop, scheduler_sees
+from deskfit.apiserver.preparation import as_separate_desktop, prepare, probe_desktop, scheduler_sees, with_machines
 from deskfit.checks.evaluation import screen
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits
+from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_int
 from deskfit.model.findings import RuleId, Severity
+from deskfit.model.kubevirt import INSTANCE, cannot_migrate
 from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
-from deskfit.model.selectors import equalities
 from deskfit.model.waiting import without_gate
 from deskfit.model.workloads import Workload, ordinal_range, parse_workload, volume_claim_templates
 from deskfit.plan.recreation import Lookup, recreated
@@ -57,7 +59,10 @@ def wanted_desktops(context: Context, name: str, count: int, namespace: str | No
     """Returns bare Pods of a profile. With no namespace they are in `default`, as if it could use the profile."""
     profile = context.profiles[name]
     context, probe = probe_desktop(context, profile, namespace)
-    desktop = _pod_set(context, replace(probe, namespace=namespace or "default"))
+    desktop = _pod_set(context, probe := replace(probe, namespace=namespace or "default"))
+    if desktop.variants and context.injector.machine_choices(profile):
+        choices = with_machines(context, prepare(context, probe).resolved)
+        desktop = replace(desktop, variants=tuple(TierPod(pod, choice.tier) for choice, pod in choices), variations=())
     variants = tuple(TierPod(as_separate_desktop(pod, profile), tier) for pod, tier in desktop.variants)
     return replace(desktop, count=count, variants=variants)
 
@@ -135,6 +140,15 @@ class Replacement(NamedTuple):
     ordered: bool
 
 
+def refuses_eviction(pod: PodInfo, lookup: Lookup) -> bool:
+    """Whether the pod is the launcher of a machine that must migrate, and cannot. No disruption budget shows that."""
+    if pod.owner.kind != INSTANCE:
+        return False
+    if instance := lookup(INSTANCE, pod.namespace, pod.owner.name):
+        return cannot_migrate(instance, ("spec",))
+    return cannot_migrate(lookup("VirtualMachine", pod.namespace, pod.owner.name) or {}, ("spec", "template", "spec"))
+
+
 def replacement_for(context: Context, pod: PodInfo, lookup: Lookup) -> Replacement:
     """Returns the pod that would replace this one. For a Pending pod, it is that pod as it was admitted."""
     if pod.node and pod.owner.kind == "Job" and _has_no_retry_left(lookup("Job", pod.namespace, pod.owner.name) or {}):
@@ -199,14 +213,11 @@ def _pod_set(context: Context, workload: Workload, revision: str | None = None) 
         (one.message for one in result.findings if one.rule in (RuleId.NOT_MODELLED, RuleId.POD_SECURITY)), ""
     )
     pod_set = replace(pod_set, variants=variants, variations=variations, unknown=unknown, among=fit.among)
-    return _as_launcher(pod_set, workload) if workload.adapter.is_virtual_machine else pod_set
+    return _as_launcher(context.fleet, pod_set, resolved.workload) if workload.adapter.is_virtual_machine else pod_set
 
 
-def _as_launcher(pod_set: PodSet, machine: Workload) -> PodSet:
+def _as_launcher(fleet: Fleet, pod_set: PodSet, machine: Workload) -> PodSet:
     """Adds KubeVirt's usual overhead and node labels to a VM's pod set, whose variants ask for the least possible."""
-    adapter, manifest = machine.adapter, machine.manifest
-    labels = equalities(adapter.awaited_labels(manifest))
-    labelled = tuple(replace(pod, node_selector=pod.node_selector + labels) for pod, _ in pod_set.variants)
-    usual = {name: amount for name, amount in adapter.usual_requests(manifest).items() if amount}
-    doubt = next((reason for _, reason in adapter.unmodelled(manifest)), "")
-    return replace(pod_set, variations=(*pod_set.variations, labelled), usual=usual, doubt=doubt)
+    labelled = tuple(with_node_labels(fleet, machine, pod) for pod, _ in pod_set.variants)
+    usual = machine.adapter.usual_amounts(machine.manifest).requests
+    return replace(pod_set, variations=(*pod_set.variations, labelled), usual=usual)

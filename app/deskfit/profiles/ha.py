@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from deskfit.model.fields import InvalidObject, Json, Labels, descend, each_map, get_map, get_str
+from deskfit.model.kubevirt import POOL, POOL_REVISION
 from deskfit.model.names import GROUP_LABEL, OWNER_LABEL, ROLLOUT_HASH, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner, owner_of
 from deskfit.profiles.incoming import IncomingPod
@@ -59,11 +60,12 @@ def keep_apart(pod: IncomingPod, profile: DesktopProfile, template_of: Owner | N
     nameless = kind == "Pod" and (not name or bool(metadata.get("generateName")))
     own = "" if nameless else label_value(kind, name)
     group, owner = labels.get(GROUP_LABEL) or _derived_group(labels, profile) or own, labels.get(OWNER_LABEL) or own
-    if not group or (pod.is_launcher and group == owner):
+    is_machine = pod.is_launcher and kind != POOL  # a pool's template stands for all its machines
+    if not group or (is_machine and group == owner):
         # While a VM migrates it has two Pods, and they must not repel each other.
         return HaRules({}, [], [], [], alone=True)
     label = _REVISION_LABELS.get(kind) if ha.across_revisions == "preferred" else None
-    if pod.is_launcher and owner:
+    if is_machine and owner:
         member = _Member(group, owner, vm=True, migrating=_is_migration_target(pod))
     elif label and (template_of or (GROUP_LABEL in labels and _looks_up(pod, label))):
         member = _Member(group, owner, label)
@@ -91,7 +93,9 @@ def _derived_group(labels: Labels, profile: DesktopProfile) -> str:
     ha = profile.spec.ha
     if ha.group_by_label and (value := labels.get(ha.group_by_label)):
         return label_value("label", value)
-    return label_value("profile", profile.name) if ha.group_by == "profile" else ""
+    if ha.group_by == "profile":
+        return label_value("profile", profile.name)
+    return label_value(POOL, labels[POOL_REVISION].rpartition("-")[0]) if POOL_REVISION in labels else ""
 
 
 def _entries(pod: IncomingPod, name: str) -> list[Json]:

@@ -14,8 +14,10 @@ from deskfit.profiles.applying import Application
 from deskfit.profiles.checks import PROFILE_PATH
 from deskfit.profiles.choices import NO_GPU, Choice, settled_choice
 from deskfit.profiles.containers import ProfileConflict
+from deskfit.profiles.gpu.naming import vm_device
+from deskfit.profiles.gpu.spec import resource_objection
 from deskfit.profiles.gpu.wrong_pools import WrongPool
-from deskfit.profiles.hardware import Hardware
+from deskfit.profiles.hardware import Hardware, vm_objection
 from deskfit.profiles.incoming import read_pod
 from deskfit.profiles.plans import Planner
 from deskfit.profiles.record import withdraw
@@ -55,6 +57,16 @@ class Injector:
     def default_choice(self, profile: DesktopProfile) -> Choice:
         """The first tier's most plentiful resource: for when no seat is free, or free room is not known."""
         return self._planner.current().offer(profile).default
+
+    def machine_choices(self, profile: DesktopProfile) -> list[Choice]:
+        """Lists the fleet's vGPUs and passed-through cards that meet a profile. Only a VM can ask for them."""
+        return [
+            Choice(tier, name)
+            for tier, gpu in enumerate(profile.spec.tiers)
+            for name in sorted(filter(vm_device, self._fleet.nodes.offering))
+            if gpu and not gpu.uses_dra and gpu.resource_name in (None, name)
+            if not (resource_objection(gpu, name) or vm_objection(self._hardware, gpu, name))
+        ]
 
     def describe(self, profile: DesktopProfile, choice: Choice) -> str:
         """Describes a choice, such as "time slices of T4 (nvidia.com/gpu.shared)"."""

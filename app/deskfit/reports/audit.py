@@ -20,13 +20,18 @@ from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_findi
 from deskfit.reports.autoscaling import evictable_desktops, pool_faults
 from deskfit.reports.colocation import colocated_replicas
 from deskfit.reports.drift import drift, fallbacks_beside_seats, knows_profiles, refused_by_kubelet
-from deskfit.reports.pending import pending_desktops
+from deskfit.reports.pending import machines_without_a_launcher, pending_desktops
 
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
 
 
 def find_faults(
-    context: Context, workloads: Iterable[Workload], namespace: str | None = None, *, failed: Iterable[Json] = ()
+    context: Context,
+    workloads: Iterable[Workload],
+    namespace: str | None = None,
+    *,
+    failed: Iterable[Json] = (),
+    machines: Iterable[Workload] = (),
 ) -> list[AuditFinding]:
     """Audits the cluster, the most severe fault first. It reads `workloads` once, which takes most of the time."""
     found: list[AuditFinding] = []
@@ -45,6 +50,7 @@ def find_faults(
         *refused_by_kubelet(failed, namespace),
         *colocated_replicas(context, pods_by_owner, known),
         *pending_desktops(context, pods_by_owner),
+        *machines_without_a_launcher(context, machines),
         *untainted_gpu_nodes(context, pods_by_owner),
         *inconsistent_gpu_nodes(context, namespace),
         *evictable_desktops(context, pods_by_owner),

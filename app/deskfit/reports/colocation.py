@@ -10,6 +10,7 @@ from deskfit.checks.seats import ProfileSeats
 from deskfit.context import Context
 from deskfit.fleet.bits import Mask, union
 from deskfit.model.findings import Finding, RuleId, Severity
+from deskfit.model.kubevirt import INSTANCE
 from deskfit.model.names import GROUP_LABEL, HOSTNAME, PROFILE_LABEL, TEMPLATE_HASH
 from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.pods import PodShape, parse_pod
@@ -61,7 +62,7 @@ def _groups(context: Context, pods_by_owner: PodsByOwner) -> dict[tuple[str, Own
     present = {node.name for node in nodes.each(nodes.present)}
     members: dict[tuple[str, Owner, str], list[PodInfo]] = {}
     for (namespace, owner), pods in pods_by_owner.items():
-        for pod in pods:
+        for pod in pods[:1] if owner.kind == INSTANCE else pods:  # a machine has two Pods while it migrates
             name, group = pod.labels.get(PROFILE_LABEL, ""), pod.labels.get(GROUP_LABEL)
             # A Job's pods are not replicas, unless a profile keeps them apart.
             if pod.node in present and ((name and group) or not (owner.is_per_node or owner.kind == "Job")):

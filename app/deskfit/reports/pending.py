@@ -1,15 +1,17 @@
 """Desktops that have no node, and which of them would get one if they were made anew."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from deskfit.admission.assumed_pods import AssumedPods
 from deskfit.admission.reseating import Action, Reseating, waiting_desktops
 from deskfit.context import Context
+from deskfit.model.fields import descend
 from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.names import PROFILE_LABEL
-from deskfit.model.pod_info import PodInfo
+from deskfit.model.pod_info import Owner, PodInfo
 from deskfit.model.wording import counted
+from deskfit.model.workloads import Workload, profile_named_by
 from deskfit.reports.attempt import scheduler_summary
 from deskfit.reports.audit_finding import AuditFinding, PodsByOwner, audit_finding
 from deskfit.scheduler.filtering import FilterResults
@@ -77,3 +79,16 @@ def _waiting(context: Context, pods: list[PodInfo], places: Mapping[tuple[str, s
 
 def _as_it_is(context: Context, pod: PodInfo) -> FilterResults | None:
     return filter_pending(context, Scenario.of(context), pod.waiting, FULL_STEPS)
+
+
+def machines_without_a_launcher(context: Context, machines: Iterable[Workload]) -> Iterator[AuditFinding]:
+    """Names the desktop machines that should run and have no Pod. KubeVirt hides why the API server refused it."""
+    for machine in {(one.namespace, one.name): one for one in machines}.values():
+        status, (owner,) = descend(machine.manifest, "status"), machine.pod_owners
+        has_ended = status.get("phase") in ("Succeeded", "Failed") or status.get("printableStatus") == "Stopped"
+        is_wanted = machine.replicas and not has_ended and profile_named_by(machine.manifest)
+        if is_wanted and not context.fleet.pods.owned_by(machine.namespace, owner):
+            message = "this machine should run, and has no launcher Pod"
+            hint = f"kubectl describe vmi {machine.name} -n {machine.namespace} shows a refusal, or what it waits for"
+            finding = Finding(RuleId.DESKTOP_PENDING, Severity.WARNING, (), message, hints=(hint,))
+            yield audit_finding(machine.namespace, Owner(machine.kind, machine.name), finding, ())

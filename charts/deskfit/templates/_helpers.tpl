@@ -66,7 +66,10 @@ labels:
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules]
+  verbs: [list, watch]
+- apiGroups: [instancetype.kubevirt.io]
+  resources: [virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
   verbs: [list, watch]
 - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
 - {apiGroups: [deskfit.io], resources: [desktopprofiles, desktoppools], verbs: [list, watch]}

@@ -61,6 +61,7 @@ namespaceSelector:
 - {apiGroups: [argoproj.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [rollouts]}
 - {apiGroups: [apps.kruise.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [clonesets, statefulsets, daemonsets]}
 - {apiGroups: [kubevirt.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [virtualmachines, virtualmachineinstances]}
+- {apiGroups: [pool.kubevirt.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [virtualmachinepools]}
 - {apiGroups: [kubeflow.org], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [notebooks]}
 {{- end }}
 
@@ -68,6 +69,7 @@ namespaceSelector:
 {{- define "deskfit.cel.labelled" -}}
 object.metadata.?labels[?'deskfit.io/profile'].hasValue() ||
 object.?spec.?template.?metadata.?labels[?'deskfit.io/profile'].hasValue() ||
+object.?spec.?virtualMachineTemplate.?spec.?template.?metadata.?labels[?'deskfit.io/profile'].hasValue() ||
 object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'deskfit.io/profile'].hasValue()
 {{- end }}
 

@@ -1,5 +1,6 @@
 """What one unit of a GPU resource is on a node with given labels."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ class Reader:
             # The name tells all. Such a node's labels, if it has any, are from before it was set up for VMs.
             labels = {self._gfd.model: name}
             product, cards, vgpu = self._identify_product(self._gfd, name)
+            cards = cards or self._sharing_a_pci_name(name)
         else:
             labels = {key: value for key, value in labels.items() if not naming.is_invented(value)}
             product, cards, vgpu = self._identify(labels)
@@ -88,7 +90,10 @@ class Reader:
             size = min((card.memory for card in fitting), default=None) if reported or "vgpu" not in modes else None
             cards = fitting or cards
         names = {model_key(product.card), model_key(naming.without_build(product.card))} - {""}
-        names |= frozenset.intersection(*(card.keys for card in cards)) if cards else set()
+        # A PCI name stands for each of its cards, whereas a label that fits several tells only what they share.
+        names |= (
+            (frozenset.union if name else frozenset.intersection)(*(card.keys for card in cards)) if cards else set()
+        )
         graphics, encoder = _abilities(product.card, cards, labels)
         if vgpu:
             names.add(model_key(vgpu.board))
@@ -140,6 +145,15 @@ class Reader:
         vgpu = naming.parse_vgpu(product.card)
         cards = self._catalogue.behind_vgpu(vgpu.board) if vgpu else []
         return _Identity(product, cards, vgpu if vgpu and (vgpu.series or cards) else None)
+
+    def _sharing_a_pci_name(self, name: str) -> list[Card]:
+        """Finds the cards behind a name such as A2-A16, which the PCI database writes as "A2 / A16"."""
+        halves = [(name[: gap.start()], name[gap.end() :], gap[0]) for gap in re.finditer("-+", name)]
+        for first, second, gap in halves:
+            one, other = (self._catalogue.find(self._gfd, half) for half in (first, second))
+            if (one and other) or gap == "---":
+                return [*one, *other]
+        return []
 
     def _reported(self, labels: Labels) -> float | None:
         for scheme in self._schemes:

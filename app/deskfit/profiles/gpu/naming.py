@@ -22,9 +22,10 @@ _PRODUCT = re.compile(r"(.*?)(?:-MIG-(.+?))?(-SHARED)?", re.DOTALL)
 _VGPU = re.compile(r"(.+?)(?:-[0-9])?-([0-9]{1,3})(Q|A|B[0-9]?|C|CME)?")
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?)[ _-]?(?:([gm])i?b?)?", re.IGNORECASE)
 _SIZE_IN_NAME = re.compile(r"(?<![0-9a-z])([0-9]{1,4})gb", re.IGNORECASE)
-_NVIDIA_RESOURCE = re.compile(r"nvidia\.com/(?:p?gpu(?:\.shared)?|mig-.{1,63}|[A-Z].{0,62})")
+_NO_GPU = "(?!.*(?:AUDIO|USB|NVSWITCH))"  # a card's other PCI functions, which are passed through with it
+_NVIDIA_RESOURCE = re.compile(rf"nvidia\.com/(?:p?gpu(?:\.shared)?|mig-.{{1,63}}|{_NO_GPU}[A-Z].{{0,62}})")
 # The sandbox device plugin names a passed-through card as the PCI database does, after its chip; a vGPU by its type.
-_VM_RESOURCE = re.compile(r"nvidia\.com/(?:[A-Z]{2}[0-9]{3}[A-Z]{0,3}_(?=.))?([A-Z].*)")
+_VM_RESOURCE = re.compile(rf"nvidia\.com/{_NO_GPU}(?:[A-Z]{{2}}[0-9]{{3}}[A-Z]{{0,3}}_(?=.))?([A-Z].*)")
 _INVENTED = re.compile("[0-9]{13,19}")
 _AMD_RESOURCE = re.compile(r"amd\.com/(?:gpu|[a-z]px_nps[0-9])")
 
