@@ -4,6 +4,7 @@ Which GPU suits which profile is written down here, so that deskfit's choice is 
 """
 
 from deskfit.model.names import HOSTNAME, PROFILE_LABEL, ZONE
+from tests.devices import builders
 from tests.support.engine import thing
 
 NAMESPACE = "desks"
@@ -38,7 +39,14 @@ MODELS = {
     "mig-mixed": _sliced({SMALL_SLICE: 1, LARGE_SLICE: 1}),
     "mig-large": _sliced({LARGE_SLICE: 2}),
     "cpu": ({}, {}),
+    "dra-l4": ({}, {}),
+    "dra-a10": ({}, {}),
 }
+# The cards that nodes publish through DRA. The oracle counts them as the resource CLAIMED.
+CARDS = {"dra-l4": [("NVIDIA L4", "23034Mi")] * 2, "dra-a10": [("NVIDIA A10", "23028Mi")]}
+CLAIMED = "example.org/claimed"
+CLASS_QUOTA = f"{builders.NVIDIA}.deviceclass.resource.k8s.io/devices"
+POOL, HIGH = "example.org/pool", "high"
 _LARGE_SLICES = {("mig-mixed", LARGE_SLICE), ("mig-large", LARGE_SLICE)}
 # Each `gpu` section, with the models and resources that meet it.
 TIERS = [
@@ -48,6 +56,9 @@ TIERS = [
     ({"models": ["T4"], "sharing": "time-slicing"}, {("t4", GPU), ("t4-renamed", f"{GPU}.shared")}),
     ({"sharing": "mig", "minMemory": "10Gi"}, {("mig-mixed", SMALL_SLICE), *_LARGE_SLICES}),
     ({"sharing": "mig", "minMemory": "20Gi"}, _LARGE_SLICES),
+    ({"allocation": "dra", "models": ["L4"]}, {("dra-l4", CLAIMED)}),
+    ({"allocation": "dra", "models": ["A10"]}, {("dra-a10", CLAIMED)}),
+    ({"allocation": "dra", "minMemory": "20Gi"}, {("dra-l4", CLAIMED), ("dra-a10", CLAIMED)}),
 ]
 _HA = [None, None, {"level": "host"}, {"level": "zone"}, {"level": "host", "groupBy": "profile"}]
 _HA += [{"level": "zone", "mode": "balanced"}, {"level": "host", "mode": "preferred"}]
@@ -56,6 +67,8 @@ FIXTURES = [
     thing("Namespace", NAMESPACE),
     thing("CSIDriver", DRIVER, "storage.k8s.io/v1", spec={"attachRequired": True}),
     thing("StorageClass", "disk", "storage.k8s.io/v1", provisioner=DRIVER, volumeBindingMode="WaitForFirstConsumer"),
+    thing("PriorityClass", HIGH, "scheduling.k8s.io/v1", value=100),
+    *(builders.CLASSES if builders.HAS_DRA else ()),
 ]
 AGENT = thing(
     "DaemonSet",
@@ -94,35 +107,79 @@ def seats_of(profile):
         yield "", {"cpu"}
 
 
+def models_for(claim_template):
+    """The models of node whose cards a template selects, going by the names in it."""
+    named = {
+        model for model, [(product, _), *_] in CARDS.items() if repr(product.replace(" ", "-")) in str(claim_template)
+    }
+    return named or set(CARDS)
+
+
+def draw_quota(random, models):
+    """Plain, scoped to the high priority, or by DeviceClass."""
+    names = sorted({f"requests.{name}" for model in models for name in MODELS[model][1]})
+    names += [CLASS_QUOTA] * 2 * any(model in CARDS for model in models)
+    hard = {name: random.randint(1, 3) for name in random.sample(names, min(len(names), random.randint(1, 2)))}
+    if random.random() < 0.7:
+        return thing("ResourceQuota", "team", namespace=NAMESPACE, spec={"hard": hard})
+    scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": [HIGH]}]}
+    hard = {random.choice(["pods", f"requests.{GPU}"]): random.randint(0, 3)}
+    return thing("ResourceQuota", "team", namespace=NAMESPACE, spec={"hard": hard, "scopeSelector": scope})
+
+
+def draw_pool(random):
+    model = random.choice(["l4", "a10", "t4-renamed"])
+    labels, offered = MODELS[model]
+    spec = {
+        "labels": labels | {MODEL: model, POOL: "pool"},
+        "allocatable": offered | {"cpu": "16", "memory": "128Gi"},
+        "taints": [{"key": GPU, "value": "present", "effect": "NoSchedule"}],
+        "zones": random.sample(ZONES, random.randint(1, 2)),
+        "maxNodes": random.randint(1, 2),
+    }
+    return thing("DesktopPool", "pool", "deskfit.io/v1alpha1", spec=spec)
+
+
+def node_of_pool(pool, name, zone):
+    spec = pool["spec"]
+    metadata = {"labels": spec["labels"] | {HOSTNAME: name, ZONE: zone}}
+    capacity = {"pods": "110"} | {key: str(amount) for key, amount in spec["allocatable"].items()}
+    return thing("Node", name, metadata=metadata, spec={"taints": spec["taints"]}, status={"capacity": capacity})
+
+
 def draw_node(random, name, models):
-    """A Node and its CSINode."""
+    """A Node, after what its drivers publish."""
     model = random.choice(models)
     gpu_labels, offered = MODELS[model]
     labels = {HOSTNAME: name, ZONE: random.choice(ZONES), MODEL: model, **gpu_labels}
     capacity = {"cpu": random.choice(["8", "16"]), "memory": "128Gi", "pods": "110"}
     capacity |= {resource: str(count) for resource, count in offered.items()}
-    taints = [{"key": GPU, "value": "present", "effect": "NoSchedule"}] if offered else []
+    taints = [{"key": GPU, "value": "present", "effect": "NoSchedule"}] if model != "cpu" else []
     node = thing("Node", name, metadata={"labels": labels}, spec={"taints": taints}, status={"capacity": capacity})
     driver = {"name": DRIVER, "nodeID": name, "allocatable": {"count": random.choice([1, 2, 8, 8])}}
-    return node, thing("CSINode", name, "storage.k8s.io/v1", spec={"drivers": [driver]})
+    slices = [builders.resource_slice(name, list(map(builders.gpu, CARDS[model])), name=name)] if model in CARDS else []
+    return [thing("CSINode", name, "storage.k8s.io/v1", spec={"drivers": [driver]}), *slices, node]
 
 
 def draw_profile(random, name, models):
     """Mostly of GPUs that the fleet has."""
+    every = [section for section, _ in TIERS if builders.HAS_DRA or "allocation" not in section]
     offered = [section for section, pairs in TIERS if any(model in models for model, _ in pairs)]
-    spec = {"gpu": random.choice(offered if random.random() < 0.9 else [section for section, _ in TIERS])}
-    if random.random() < 0.4:
-        others = [section for section, _ in TIERS if section != spec["gpu"]]
+    spec = {"gpu": random.choice(offered if random.random() < 0.9 else every)}
+    if random.random() < 0.5:
+        others = [section for section in offered if section != spec["gpu"]]
+        others = others if len(others) > 1 else [section for section in every if section != spec["gpu"]]
         spec["fallback"] = {"gpus": random.sample(others, random.randint(1, 2)), "cpu": random.random() < 0.3}
     if ha := random.choice(_HA):
         spec["ha"] = ha
     return thing("DesktopProfile", name, "deskfit.io/v1alpha1", spec=spec)
 
 
-def draw_workload(random, name, profile):
+def draw_workload(random, name, profile, is_high=False):
     """The workload last, after the claim that it needs."""
     container = {"name": "desktop", "image": "desktop:0", "resources": {"requests": {"cpu": draw_cpu(random)}}}
     template = {"metadata": {"labels": {"app": name, PROFILE_LABEL: profile}}, "spec": {"containers": [container]}}
+    template["spec"] |= {"priorityClassName": HIGH} if is_high else {}
     spec = {"replicas": random.randint(1, 3), "selector": {"matchLabels": {"app": name}}, "template": template}
     claim = {
         "accessModes": ["ReadWriteOnce"],

@@ -10,6 +10,7 @@ from deskfit.model.names import EXEMPT_ANNOTATION, OVERRIDE_ANNOTATION, PROFILE_
 from deskfit.model.nodes import Toleration
 from deskfit.model.pods import parse_pod
 from deskfit.model.selectors import NodeTerm, Requirement
+from tests.devices.builders import DEVICE_KINDS, HAS_DRA
 from tests.history import desktops
 from tests.history.desktops import FIXTURES, GPU, MODEL, NAMESPACE
 from tests.history.state import State, image_of, name_of
@@ -18,7 +19,13 @@ from tests.support.engine import EVERY_KIND, engine_of
 STEPS = 12
 _FORCED = "forced through, to see it fall short"
 _TAINTS = ("example.org/repair", "node.kubernetes.io/disk-pressure")  # a lasting one and a passing one
-_LISTED = (*EVERY_KIND, "CSINode", "CSIDriver")
+_LISTED = (*EVERY_KIND, "CSINode", "CSIDriver", *DEVICE_KINDS)
+_FEATURES = {
+    "a quota": 0.5,
+    "DRA": 0.4 * HAS_DRA,
+    "a pool": 0.25,
+    "preemption": 0.4,
+}  # the share of histories with each
 
 
 class Disagreement(AssertionError):
@@ -29,7 +36,10 @@ class History:
     def __init__(self, stage, seed):
         self.stage, self.tally, self.seed = stage, stage.tally, seed
         self.random = random.Random(seed)
-        self.models = [*self.random.sample([model for model in desktops.MODELS if model != "cpu"], 3)] * 2 + ["cpu"]
+        self.draws = {name for name, share in _FEATURES.items() if self.random.random() < share}
+        claimed = self.random.sample(sorted(desktops.CARDS), self.random.randint(1, 2)) if "DRA" in self.draws else []
+        plain = [model for model in desktops.MODELS if model not in ("cpu", *desktops.CARDS)]
+        self.models = [*claimed, *self.random.sample(plain, 3 - len(claimed))] * 2 + ["cpu"]
         self.log = []
         self.before = self.state = State(stage.mirror)  # at rest: when the step began, and now
         self.manifest = None  # the workload as the last step sent it
@@ -73,6 +83,12 @@ class History:
             self.stage.create(
                 desktops.draw_profile(self.random, name, present if set(present) != {"cpu"} else self.models)
             )
+        self.tally.update(f"histories with {feature}" for feature in self.draws)
+        if "a pool" in self.draws:
+            self.stage.create(desktops.draw_pool(self.random))
+        if "a quota" in self.draws:
+            self.stage.create(quota := desktops.draw_quota(self.random, self.models))
+            self.draws |= {"preemption"} if "scopeSelector" in quota["spec"] else set()
         self.state = self.stage.settle()
 
     def _begin(self):
@@ -92,7 +108,8 @@ class History:
 
     def create(self):
         profile = self.random.choice(["first", "second"])
-        *needed, workload = desktops.draw_workload(self.random, self._name("w"), profile)
+        is_high = "preemption" in self.draws and self.random.random() < 0.4
+        *needed, workload = desktops.draw_workload(self.random, self._name("w"), profile, is_high)
         for obj in needed:
             self.stage.create(obj)
             self.before = self.state = self.stage.settle()
@@ -126,12 +143,14 @@ class History:
         template = copy.deepcopy(old["spec"]["template"])
         container = template["spec"]["containers"][0]
         container["image"] = self._name("desktop:")
-        part = self.random.choice(["image", "image", "cpu", "profile", "zone"])
+        part = self.random.choice(["image", "image", "cpu", "profile", "zone", *self.draws & {"preemption"}])
         if part == "cpu":
             container["resources"] = {"requests": {"cpu": desktops.draw_cpu(self.random)}}
         elif part == "profile":
             labels = template["metadata"]["labels"]
             labels[PROFILE_LABEL] = "second" if labels[PROFILE_LABEL] == "first" else "first"
+        elif part == "preemption" and not template["spec"].pop("priorityClassName", None):
+            template["spec"]["priorityClassName"] = desktops.HIGH
         elif part == "zone" and not template["spec"].pop("nodeSelector", None):
             template["spec"]["nodeSelector"] = {ZONE: self.random.choice(desktops.ZONES)}
         self._did("edit", f"the {part} of {name_of(old)}")
@@ -192,9 +211,9 @@ class History:
 
     def _add_node(self):
         name = f"n{len(self._nodes)}"
-        self._nodes[name], csi_node = desktops.draw_node(self.random, name, self.models)
-        self.stage.create(csi_node)
-        self.stage.create(self._nodes[name])
+        *published, self._nodes[name] = desktops.draw_node(self.random, name, self.models)
+        for obj in (*published, self._nodes[name]):
+            self.stage.create(obj)
         return name
 
     def delete_node(self):
@@ -202,6 +221,7 @@ class History:
             return self.add_node()
         node = self.random.choice(self.state.each("Node"))
         self._did("delete a node", name_of(node))
+        self._nodes.setdefault(name_of(node), node | {"metadata": node["metadata"] | {"resourceVersion": None}})
         self.stage.delete_node(node)
         return self._settle()
 
@@ -271,7 +291,13 @@ class History:
             image_of(pod) == image_of(workload["spec"]["template"]) for pod in self.state.pods_of(workload)
         ):
             self.tally["checked: the count is within placed"] += 1
-            self._expect(judgement.placed.at_least <= running <= judgement.placed.at_most, outcome)
+            most = wanted if self._has_grown else judgement.placed.at_most  # the bounds are for the nodes of the moment
+            self._expect(judgement.placed.at_least <= running <= most, outcome)
+
+    @property
+    def _has_grown(self):
+        new = self.state.objects["Node"].keys() - self.before.objects["Node"].keys()
+        return any(name.startswith("pool-") for name in new)
 
     def _check_broken_profile(self, name, denial):
         """The denial is about the pods that replace the running ones, so those are all deleted."""
@@ -290,11 +316,13 @@ class History:
         """A seat was free at a Pod's admission if it is free even beside every pod that had a node during the step."""
         before, after = self.before, self.state
         earlier = {pod["metadata"]["uid"] for pod in before.each("Pod")}
-        for pod in (pod for pod in after.pending if pod["metadata"]["uid"] not in earlier):
+        limited = {key.removeprefix("requests.") for one in after.each("ResourceQuota") for key in one["spec"]["hard"]}
+        limited |= {desktops.CLAIMED} if desktops.CLASS_QUOTA in limited else set()
+        for pod in (pod for pod in after.pending if pod["metadata"]["uid"] not in earlier and not self._has_grown):
             self.tally["checked: a Pending desktop had no free seat"] += 1
             shape = parse_pod(pod, NAMESPACE)
             profile = after.objects["DesktopProfile"][shape.labels[PROFILE_LABEL]]
-            for resource, models in desktops.seats_of(profile):
+            for resource, models in (seat for seat in desktops.seats_of(profile) if seat[0] not in limited):
                 other = _asking_for(shape, resource, models)
                 free = before.open_nodes(other) & after.open_nodes(other) & after.open_nodes(other, after.ever_bound)
                 self._expect(not free, f"{name_of(pod)} is Pending beside {resource or 'a CPU seat'} on {sorted(free)}")

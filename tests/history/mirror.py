@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 
 import httpx
@@ -10,11 +11,13 @@ import orjson
 from deskfit.model.names import ZONE
 from deskfit.model.storage import SELECTED_NODE
 from testbed import Refused
+from tests.devices.builders import HAS_DRA
 from tests.history.desktops import volume_for
 
 KINDS = (
     "Node", "CSINode", "Pod", "Deployment", "ReplicaSet", "StatefulSet", "PersistentVolumeClaim", "PersistentVolume",
-    "DesktopProfile",
+    "DesktopProfile", "DesktopPool", "ResourceQuota",
+    *(("ResourceSlice", "ResourceClaim", "ResourceClaimTemplate") if HAS_DRA else ()),
 )  # fmt: skip
 
 
@@ -23,7 +26,7 @@ class Mirror:
 
     def __init__(self, plane):
         self.plane, self.changed = plane, threading.Condition()
-        self.objects = {kind: {} for kind in KINDS}  # by name: there is one namespace
+        self.objects = defaultdict(dict, {kind: {} for kind in KINDS})  # by name: there is one namespace
         self.bound = {}  # by uid, every pod that has had a node since the last `forget`
         self.last_event = time.monotonic()
         self._versions = dict.fromkeys(KINDS, 0)

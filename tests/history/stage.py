@@ -15,7 +15,8 @@ from tests.history.state import State, name_of
 _QUIET = 0.05
 # After this long without an event, a move that is due will not come by itself.
 _PATIENCE = 10.0
-_MOST_NUDGES = 3
+_BRIEF = 2.0  # for a claim that a quota has refused, which is tried less and less often
+_MOST_NUDGES = 5
 
 
 class Answer(NamedTuple):
@@ -37,6 +38,7 @@ class Stage:
         self.plane, self.server, self.mirror = plane, server, Mirror(plane)
         self.tally = Counter()
         self.priority_classes = plane.list("PriorityClass")
+        self._woken = {}
 
     def create(self, obj):
         return self._send("POST", obj, self.plane.path(obj["kind"], namespace=NAMESPACE), obj, "application/json")
@@ -81,16 +83,28 @@ class Stage:
         for pod in state.bound:
             if pod["spec"]["nodeName"] == name_of(node):
                 self.delete(pod)
-        self.delete(state.objects["CSINode"][name_of(node)])
+        for kind in ("CSINode", "ResourceSlice"):
+            if published := state.objects[kind].get(name_of(node)):
+                self.delete(published)
 
     def settle(self):
-        """The cluster once nothing moves."""
-        nudges = 0
+        """The cluster once nothing moves. It stands in for an autoscaler too."""
+        nudges, refused, asked_at = 0, (), None
         while True:
             seen, state = self.mirror.last_event, State(self.mirror)
+            state.refused = refused if asked_at == seen else ()
             move = state.next_move()
-            if self._moves_within(_PATIENCE if move else _QUIET, seen):
+            may_be_refused = asked_at != seen and state.objects["ResourceQuota"] and state.short_of_pods
+            is_backing_off = move == "the scheduler" and state.objects["ResourceQuota"]
+            if self._moves_within(
+                _QUIET if may_be_refused or not move else _BRIEF if is_backing_off else _PATIENCE, seen
+            ):
                 time.sleep(_QUIET / 2)  # events come in bursts
+            elif move and may_be_refused:
+                refused, asked_at = self._refused_by_quota(state), seen
+            elif move is None and (node := state.node_to_add(f"pool-{self.tally['nodes that a pool added']}")):
+                self.tally["nodes that a pool added"] += 1
+                self.create(node)
             elif move is None:
                 self.server.http.get("/readyz")  # the webhook's loop has had a turn since the last event
                 return state
@@ -101,6 +115,35 @@ class Stage:
                 self.tally["pods made anew for the scheduler"] += len(state.overlooked)
                 for pod in state.overlooked:
                     self.delete(pod)
+
+    def _refused_by_quota(self, state):
+        """Names the controllers whose next Pod is refused. The others may be backing off, so they are woken."""
+        refused = set()
+        for owner in state.short_of_pods:
+            template, name = owner["spec"]["template"], name_of(owner)
+            reference = {"apiVersion": "apps/v1", "kind": owner["kind"], "name": name, "uid": owner["metadata"]["uid"]}
+            metadata = {
+                "generateName": f"{name}-",
+                "namespace": NAMESPACE,
+                "ownerReferences": [reference | {"controller": True}],
+            }
+            pod = {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": template["metadata"] | metadata,
+                "spec": template["spec"],
+            }
+            try:
+                self.plane.create(pod, dry_run=True)
+            except Refused as refusal:
+                if "exceeded quota" not in str(refusal):
+                    raise
+                refused.add(name)
+            else:
+                if self._woken.get(name) != (pods := state.objects["Pod"].keys()):
+                    self._woken[name] = pods
+                    self.patch(owner, {"metadata": {"annotations": {"example.org/woken": str(time.time())}}})
+        return refused
 
     def _moves_within(self, seconds, seen):
         with self.mirror.changed:
@@ -116,21 +159,21 @@ class Stage:
 
     def clear(self, deleted_nodes):
         plane = self.plane
-        for kind in ("Deployment", "StatefulSet"):
+        for kind in ("Deployment", "StatefulSet", "DesktopPool", "ResourceQuota"):
             plane.delete(kind, namespace=NAMESPACE)
         for node in deleted_nodes:
             self.create(node)
         for node in State(self.mirror).each("Node"):
             self.retire(node)
-        for kind in ("Node", "CSINode"):
+        for kind in filter(self._has, ("Node", "CSINode", "ResourceSlice")):
             plane.delete(kind)
         for profile in State(self.mirror).each("DesktopProfile"):
             self.patch(profile, {"metadata": {"annotations": {OVERRIDE_ANNOTATION: "the history is over"}}})
             self.delete(profile)
         for _ in range(100):  # a controller may make one last object
-            left = [
-                kind for kind in ("ReplicaSet", "Pod", "PersistentVolumeClaim", "PersistentVolume") if self._has(kind)
-            ]
+            left = list(
+                filter(self._has, ("ReplicaSet", "Pod", "ResourceClaim", "PersistentVolumeClaim", "PersistentVolume"))
+            )
             if not left and not self._moves_within(_QUIET, self.mirror.last_event):
                 return
             for kind in left:

@@ -23,6 +23,7 @@ from deskfit.profiles.choices import Choice
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
 from deskfit.scheduler import quota
+from deskfit.scheduler.devices.extended import admitted_from_1_36, as_claim, serving_class
 from deskfit.scheduler.devices.needs import claims_in_view, is_claim_key
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.scenario import Scenario
@@ -71,7 +72,10 @@ class GpuCandidate:
         shape = scheduler_sees(self._new_pod.context, self.injection.pod, self._new_pod.namespace)
         rules = len(shape.node_terms or ()) + len(shape.preferred_nodes) + len(shape.tolerations)
         self._scenario.budget.charge(_STEPS_PER_CHOICE + rules * _STEPS_PER_RULE)
-        return FilterResults(_evicting(self._scenario, self._yielding_below(shape)), shape)
+        scenario = _evicting(self._scenario, self._yielding_below(shape))
+        filtered = FilterResults(scenario, shape)
+        claiming = None if filtered.feasible else as_claim(scenario.fleet, shape, self.choice.resource)
+        return FilterResults(scenario, claiming) if claiming else filtered
 
     def _yielding_below(self, shape: PodShape) -> int:
         """Returns the priority below which a pod's seat counts as free. Placeholders have a negative one."""
@@ -128,7 +132,10 @@ class GpuCandidate:
 
     @lazy
     def within_quota(self) -> Seat:
-        return max(map(self._within, quota.allowances(self._scenario, self.filtered.pod)), default=Seat.FREE)
+        pod = self.filtered.pod
+        is_in_doubt = pod.device_claims and not self._injected and not admitted_from_1_36(self._scenario.fleet, pod)
+        by_entry = map(self._within, quota.allowances(self._scenario, pod))
+        return max([Seat.LATER if is_in_doubt else Seat.FREE, *by_entry])
 
     def _within(self, allowance: quota.Allowance) -> Seat:
         """Counts the pods in the view and those just admitted, since a quota's status lags behind both."""
@@ -197,10 +204,10 @@ class GpuCandidate:
 def spare_nodes(context: Context, scenario: Scenario, profile: DesktopProfile, choice: Choice) -> Bits:
     """Returns the nodes on which a choice's GPU may be free. It is quick, and knows nothing of the Pod."""
     resource, nodes = choice.resource, scenario.fleet.nodes
-    if not resource:
+    if not resource or serving_class(scenario.fleet, resource):
         return nodes.present
     if resource not in nodes.offering:
-        return 0 if not scenario.fleet.store(kinds.DEVICE_CLASS) else nodes.present
+        return 0
     scenario = _evicting(scenario, UNLIMITED if profile.spec.fallback.when_can_preempt == "preempt" else 0)
     excluded = union(bits for _, bits in context.injector.exclusions(profile, choice))
     return from_mask(nodes.allocatable[resource] > scenario.used(resource)) & nodes.present & ~excluded

@@ -28,6 +28,7 @@ from deskfit.model.waiting import Waiting, without_gate
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.record import read_record
 from deskfit.profiles.schema import DesktopProfile
+from deskfit.scheduler.devices.extended import serving_class
 from deskfit.scheduler.pending import pending_pods, turn_of
 from deskfit.scheduler.scenario import Scenario
 
@@ -173,7 +174,11 @@ class Reseating:
         """Returns the nodes on which a GPU may be free, once each seat that is held has been taken on some node."""
         scenario, resource = replace(Scenario.of(self._context), evict_below=priority), choice.resource
         nodes, spare = scenario.fleet.nodes, spare_nodes(self._context, scenario, profile, choice)
-        if resource not in nodes.offering or profile.spec.fallback.when_can_preempt == "preempt":
+        if (
+            resource not in nodes.offering
+            or serving_class(scenario.fleet, resource)
+            or profile.spec.fallback.when_can_preempt == "preempt"
+        ):
             return spare
         left = (nodes.allocatable[resource] - scenario.used(resource)) * nodes.mask(spare)
         for holder in (hold.holder for hold in self._holds if isinstance(hold.holder, QueuedPod)):

@@ -68,7 +68,8 @@ class _Trial:
         claimed = filtered.results[DynamicResources]
         if claimed.supply and claimed.supply.least and claimed.capacity is not None:
             self._needs[_CLAIMED] = claimed.supply.least
-            free[_CLAIMED] = np.where(wanted, claimed.capacity * claimed.supply.least, UNLIMITED)
+            seats = claimed.sure_capacity if in_the_way and claimed.sure_capacity is not None else claimed.capacity
+            free[_CLAIMED] = np.where(wanted, seats * claimed.supply.least, UNLIMITED)
         if supply := filtered.results.get(NodeVolumeLimits, PASSES).supply:
             self._needs[_ATTACHED] = 1
             free[_ATTACHED] = np.where(wanted, np.maximum(supply.free // supply.most, 1), UNLIMITED)

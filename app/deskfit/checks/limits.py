@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from deskfit.checks.context import CheckContext
 from deskfit.checks.refusals import rival_defaults
 from deskfit.fleet.fleet import Fleet
+from deskfit.model import kinds
 from deskfit.model.fields import Path
 from deskfit.model.findings import Finding, RuleId, Severity
 from deskfit.model.nodes import UNMODELLED_OPERATORS
@@ -12,6 +13,7 @@ from deskfit.model.pods import DEFAULT_SCHEDULER
 from deskfit.model.resources import all_containers, container_amounts
 from deskfit.model.selectors import Requirement
 from deskfit.model.wording import counted, listed
+from deskfit.scheduler.devices.extended import admitted_from_1_36, served_by_class
 from deskfit.workloads.replica_fit import ReplicaFit
 
 _GROUP_FIELDS = ("schedulingGroup", "workloadRef")  # gang scheduling, from Kubernetes 1.35 on
@@ -58,11 +60,20 @@ def _unmodelled(check: CheckContext, fleet: Fleet) -> Iterator[tuple[Path, str]]
         ]
         if keys := _PER_POD_LABELS.intersection(rule.key for selector in selectors for rule in selector or ()):
             yield check.at(), f"a rule uses {listed(keys)}, which differs for each replica"
+    if check.fit and fleet.store(kinds.DEVICE_CLASS):
+        yield from _of_device_classes(check, check.fit)
     if check.fit:
         for volumes in (check.fit.volumes, *(run.volumes for run in check.fit.ordinals)):
             if volumes.unmodelled:
                 yield check.at("volumes"), volumes.unmodelled[0]
                 break
+
+
+def _of_device_classes(check: CheckContext, fit: ReplicaFit) -> Iterator[tuple[Path, str]]:
+    for resource in {resource for filtered in fit.all_results for resource in served_by_class(filtered)}:
+        yield check.at("resourceClaims"), f"a DeviceClass can provide {resource} on nodes that do not list it"
+    if any(admitted_from_1_36(fit.scenario.fleet, one.pod) < fit.wanted - len(fit.kept) for one in fit.all_results):
+        yield check.at("resourceClaims"), "from Kubernetes 1.36, a quota on the class's extended resource refuses some"
 
 
 def unchecked(check: CheckContext, fit: ReplicaFit) -> Iterator[Finding]:

@@ -2,9 +2,11 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from deskfit.fleet.bits import copy_nested
 from deskfit.fleet.nodes import NodeIndex, PredictCapacity
@@ -288,3 +290,25 @@ class Fleet:
         declared = kind.parse({**manifest, "metadata": {**(manifest.get("metadata") or {}), "namespace": namespace}})
         held = self.store(kind, namespace if kind.namespaced else "").get(name)
         self.put_record(kind, namespace, name, kind.overlay(held, declared))
+
+
+_Index = TypeVar("_Index")
+
+
+def derived_from(kind: AnyKind) -> Callable[[Callable[[Fleet], _Index]], Callable[[Fleet], _Index]]:
+    """Caches what a function makes of a fleet, until the kind's store or a node changes."""
+
+    def decorate(build: Callable[[Fleet], _Index]) -> Callable[[Fleet], _Index]:
+        latest: WeakKeyDictionary[NodeIndex, tuple[object, _Index]] = WeakKeyDictionary()
+
+        @wraps(build)
+        def current(fleet: Fleet) -> _Index:
+            version = fleet.revision(kind), fleet.nodes.version, fleet.nodes.size
+            held = latest.get(fleet.nodes)
+            if held is None or held[0] != version:
+                held = latest[fleet.nodes] = version, build(fleet)
+            return held[1]
+
+        return current
+
+    return decorate

@@ -43,6 +43,7 @@ class Strategy(NamedTuple):
     surge: Amount = Amount(0)
     unavailable: Amount = Amount(1)
     partition: int = 0
+    may_go_faster: bool = False  # it has a maxUnavailable that the API server may drop
 
 
 def parse_pace(raw: Json, at: Path, defaults: Strategy) -> Strategy:
@@ -246,7 +247,14 @@ class StatefulSetAdapter(AdvancedStatefulSetAdapter):
     strategy_types = ("RollingUpdate", "OnDelete")
 
     def strategy(self, obj: Json) -> Strategy | None:
-        return Strategy(partition=self.held_back(obj, 0)) if self._type(obj) == "RollingUpdate" else None
+        if self._type(obj) != "RollingUpdate":
+            return None
+        at, one_by_one = ("spec", self.strategy_field, "rollingUpdate"), Strategy(partition=self.held_back(obj, 0))
+        unavailable = get_amount(descend(obj, *at), "maxUnavailable", at, one_by_one.unavailable)
+        # Unless its feature gate is on, as it is from Kubernetes 1.37, the field is not stored.
+        if "uid" in descend(obj, "metadata"):
+            return one_by_one._replace(unavailable=unavailable)
+        return one_by_one._replace(may_go_faster=unavailable != one_by_one.unavailable)
 
 
 class AdvancedDaemonSetAdapter(RollingAdapter):

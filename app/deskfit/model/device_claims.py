@@ -39,6 +39,7 @@ class Alternative(NamedTuple):
     selectors: tuple[str, ...]
     amount: int | None  # None for allocationMode: All
     admin_access: bool = False
+    has_tolerations: bool = False
 
 
 Request = tuple[Alternative, ...]
@@ -191,7 +192,14 @@ def _alternative(name: str, raw: Json, at: Path) -> Alternative:
         raise InvalidObject((*at, "deviceClassName"), "a request for devices needs a class")
     _limit(raw, "selectors", at, MOST_DEVICES)
     amount = None if raw.get("allocationMode") == "All" else get_long(raw, "count", at, 1) or 1
-    return Alternative(name, device_class, get_expressions(raw, at), amount, get_bool(raw, "adminAccess", at))
+    return Alternative(
+        name,
+        device_class,
+        get_expressions(raw, at),
+        amount,
+        get_bool(raw, "adminAccess", at),
+        bool(raw.get("tolerations")),
+    )
 
 
 def _limit(parent: Json, key: str, at: Path, most: int) -> None:

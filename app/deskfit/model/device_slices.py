@@ -5,14 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from deskfit.model.fields import InvalidObject, Json, Path, descend, each_map, get_map, get_str, wrong_type
+from deskfit.model.fields import InvalidObject, Json, Path, descend, each_map, get_bool, get_map, get_str, wrong_type
 from deskfit.model.resources import get_quantities
 
 # Fields that change what a device can serve, in ways that deskfit does not model.
 _UNMODELLED_FIELDS = {
-    "consumesCounters": "draws on shared counters",
     "allowMultipleAllocations": "can be shared between claims",
-    "taints": "is tainted",
     "bindingConditions": "has binding conditions",
 }
 _ATTRIBUTE_TYPES = {"string": (str, "a string"), "version": (str, "a string"), "int": (int, "a whole number"),
@@ -26,6 +24,7 @@ class Version(NamedTuple):
 
 
 Attribute = str | int | bool | Version
+Counters = tuple[tuple[str, str, int], ...]  # each with its set, its name and an amount
 
 
 class PublishedDevice(NamedTuple):
@@ -37,6 +36,9 @@ class PublishedDevice(NamedTuple):
     attributes: dict[str, Attribute]
     capacity: dict[str, int]  # in thousandths
     unmodelled: str = ""  # a phrase that follows "the device"
+    tainted: bool = False
+    shareable: bool = False
+    draws: Counters = ()  # of one counter set
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,6 +51,7 @@ class ResourceSlice:
     generation: int
     slices_in_pool: int
     devices: tuple[PublishedDevice, ...]
+    counters: Counters = ()  # that the pool's devices share
 
     def on_node(self, node: str) -> "ResourceSlice":
         """The slice as a copy of its node, with the given name, would publish it."""
@@ -135,6 +138,7 @@ def parse_slice(obj: Json) -> ResourceSlice:
         generation=get_long(pool, "generation", in_pool, 0),
         slices_in_pool=get_long(pool, "resourceSliceCount", in_pool, 1),
         devices=tuple(_device(raw, where, driver, name, node) for raw, where in each_map(spec, "devices", at)),
+        counters=_counters(spec, "sharedCounters", "name", at),
     )
 
 
@@ -152,13 +156,30 @@ def _device(raw: Json, at: Path, driver: str, pool: str, node: str) -> Published
             unmodelled = unmodelled or "has an attribute of a newer type"
         else:
             attributes[_full_name(key, driver)] = value
-    listed, where = get_map(raw, "capacity", at), (*at, "capacity")
-    amounts = get_quantities(
-        {"capacity": {key: get_map(listed, key, where).get("value") for key in listed}}, "capacity", at
-    )
-    capacity = {_full_name(key, driver): amount for key, amount in amounts.items()}
+    capacity = {_full_name(key, driver): amount for key, amount in _values(raw, "capacity", at).items()}
     node = node or sys.intern(get_str(raw, "nodeName", at))
-    return PublishedDevice(device_id(driver, pool, name), driver, node, attributes, capacity, unmodelled)
+    draws = _counters(raw, "consumesCounters", "counterSet", at)
+    if len({counter_set for counter_set, _, _ in draws}) > 1:
+        unmodelled = "draws on several sets of counters"
+    tainted = any(_bars(taint) for taint, _ in each_map(raw, "taints", at))
+    shareable = get_bool(raw, "allowMultipleAllocations", at)
+    return PublishedDevice(
+        device_id(driver, pool, name), driver, node, attributes, capacity, unmodelled, tainted, shareable, draws
+    )
+
+
+def _counters(parent: Json, key: str, set_field: str, at: Path) -> Counters:
+    return tuple(
+        (sys.intern(get_str(raw, set_field, where)), sys.intern(name), amount)
+        for raw, where in each_map(parent, key, at)
+        for name, amount in _values(raw, "counters", where).items()
+    )
+
+
+def _values(parent: Json, key: str, at: Path) -> dict[str, int]:
+    """Reads a mapping whose entries each hold a quantity as their `value`."""
+    listed = get_map(parent, key, at)
+    return get_quantities({key: {name: get_map(listed, name, (*at, key)).get("value") for name in listed}}, key, at)
 
 
 def _full_name(name: str, driver: str) -> str:

@@ -83,8 +83,10 @@ UNBOUND_POD = POD | keep(
     status=POD_STATUS | keep(conditions=keep("type status reason message lastTransitionTime")),
 )
 _RESIZE = keep("name allocatedResources", resources=keep("requests"))
-RESIZING_STATUS = POD_STATUS | keep(
-    containerStatuses=_RESIZE, initContainerStatuses=_RESIZE, conditions=keep("type reason")
+RESIZING_STATUS = (
+    POD_STATUS
+    | _RESIZE
+    | keep(containerStatuses=_RESIZE, initContainerStatuses=_RESIZE, conditions=keep("type reason"))
 )
 
 POD_TEMPLATE = keep(metadata=keep("labels", annotations=ANNOTATIONS), spec=POD_SPEC)

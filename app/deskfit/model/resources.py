@@ -161,7 +161,7 @@ def pod_amounts(spec: Json, at: Path) -> tuple[Amounts, Amounts]:
 
 
 def usage(spec: Json, at: Path, status: Json | None = None) -> Usage:
-    """Sums a pod's requests, limits and host ports. With a status, a resized container counts its larger request."""
+    """Sums a pod's requests, limits and host ports. With a status, what is being resized counts its larger request."""
     requests, limits = _Total(), _Total()
     ports: list[Port] = []
     granted = _granted(status) if status else {}
@@ -177,6 +177,10 @@ def usage(spec: Json, at: Path, status: Json | None = None) -> Usage:
             ports += _host_ports(container, where, host_network=get_bool(spec, "hostNetwork", at))
     if "resources" in spec:
         _apply_pod_level(get_map(spec, "resources", at), (*at, "resources"), requests.peak, limits.peak)
+        if status and spec["resources"] and status.get("resources") is not None:
+            for name, amount in _held(status, ("status",)).items():
+                if is_pod_level(name):
+                    requests.peak[name] = max(amount, 0 if _resize_refused(status) else requests.peak.get(name, 0))
     for name, amount in get_quantities(spec, "overhead", at).items() if "overhead" in spec else ():
         requests.peak[name] = requests.peak.get(name, 0) + amount
         if name in limits.peak:
@@ -204,11 +208,16 @@ def _granted(status: Json) -> dict[str, dict[str, int]]:
     for key in ("initContainerStatuses", "containerStatuses"):
         for entry, at in each_map(status, key, ("status",)):
             if entry.get("resources") is not None:
-                held = get_quantities(descend(entry, "resources", at=at), "requests", (*at, "resources"))
-                for name, amount in get_quantities(entry, "allocatedResources", at).items():
-                    held[name] = max(amount, held.get(name, 0))
-                granted[get_str(entry, "name", at)] = held
+                granted[get_str(entry, "name", at)] = _held(entry, at)
     return granted
+
+
+def _held(status: Json, at: Path) -> dict[str, int]:
+    """What a pod or a container has by its status: the larger of what is allocated and what is in force."""
+    held = get_quantities(descend(status, "resources", at=at), "requests", (*at, "resources"))
+    for name, amount in get_quantities(status, "allocatedResources", at).items():
+        held[name] = max(amount, held.get(name, 0))
+    return held
 
 
 def _resize_refused(status: Json) -> bool:

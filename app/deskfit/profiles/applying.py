@@ -11,7 +11,7 @@ from deskfit.model.wording import listed
 from deskfit.profiles import containers
 from deskfit.profiles.checks import PROFILE_PATH
 from deskfit.profiles.choices import Choice
-from deskfit.profiles.claims import add_claim
+from deskfit.profiles.claims import add_claim, claim_template
 from deskfit.profiles.containers import Container, ProfileConflict
 from deskfit.profiles.gpu.platforms import GKE_ACCELERATOR
 from deskfit.profiles.gpu.spec import Gpu
@@ -145,7 +145,8 @@ class Application:
             _, group, index = desktop.at
             if group != "containers":
                 raise ProfileConflict(desktop.at, f"profile {self._profile.name} gives no claim to an init container")
-            add_claim(self.draft, int(index), gpu, self._hardware.catalogue, self._pod.namespace)
+            catalogue, unshared = self._hardware.catalogue, self._pod.sees_shareable_devices
+            add_claim(self.draft, int(index), claim_template(gpu, catalogue, self._pod.namespace, unshared=unshared))
             return {}
         if desktop.mentions(resource) and not self._pod.is_default(desktop, resource):
             raise containers.own_amount_conflict(desktop, resource, gpu.count, self._profile)

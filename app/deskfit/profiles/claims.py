@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import orjson
 
-from deskfit.fleet.fleet import Fleet
+from deskfit.fleet.fleet import Fleet, derived_from
 from deskfit.model import kinds
 from deskfit.model.device_claims import ClaimReference, ClaimSpec, get_claim_references, with_templates
 from deskfit.model.fields import Json, each_map, get_list, get_map
@@ -28,15 +28,19 @@ TEMPLATE_PREFIX = "deskfit-"
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 DRIVERS = {"nvidia": "gpu.nvidia.com", "amd": "gpu.amd.com"}  # each is also the name of its class of whole cards
 MIG_CLASS = "mig.nvidia.com"
+_VGPU = "-[0-9]+(Q|A|B[0-9]?|C|CME)$"  # the driver gives a vGPU the type of a card, so only its name tells
 _MOST_PREFERENCES = 7  # firstAvailable holds eight entries, and the last takes any device that will do
 _REPORTED_AT_MOST = 1.08  # of the nominal size
 _MAKERS = "((nvidia|tesla|geforce|amd|instinct|radeon)[-_ ]*)*"
 _BUILD = "([-_ ](sxm[0-9]?|pcie|hbm[0-9]e?|[0-9]+gb?|oam|vf|generation))*"
 
 
-def claim_template(gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
-    """Builds a ResourceClaimTemplate, named by the digest of its immutable spec. Do not write to the cached spec."""
-    name, spec = _named_spec(gpu.model_dump_json(by_alias=True, exclude_none=True), catalogue)
+def claim_template(gpu: Gpu, catalogue: Catalogue, namespace: str, *, unshared: bool = False) -> Json:
+    """Builds a ResourceClaimTemplate, named by the digest of its immutable spec. Do not write to the cached spec.
+
+    `unshared` rules out devices that serve several claims. Only a cluster that can have such accepts that selector.
+    """
+    name, spec = _named_spec(gpu.model_dump_json(by_alias=True, exclude_none=True), catalogue, unshared)
     return {
         "apiVersion": kinds.CLAIM_TEMPLATE.api_version,
         "kind": kinds.CLAIM_TEMPLATE.name,
@@ -46,9 +50,9 @@ def claim_template(gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
 
 
 @lru_cache(maxsize=256)
-def _named_spec(section: str, catalogue: Catalogue) -> tuple[str, Json]:
+def _named_spec(section: str, catalogue: Catalogue, unshared: bool) -> tuple[str, Json]:
     gpu = Gpu.model_validate_json(section)
-    required = requirements(gpu, catalogue)
+    required = requirements(gpu, catalogue) + ["!device.allowMultipleAllocations"] * unshared
 
     def asking(*more: str) -> Json:
         selectors = [{"cel": {"expression": expression}} for expression in (*required, *more)]
@@ -69,9 +73,14 @@ def _named_spec(section: str, catalogue: Catalogue) -> tuple[str, Json]:
     return TEMPLATE_PREFIX + sha256(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16], spec
 
 
-def add_claim(draft: PodEdit, container_index: int, gpu: Gpu, catalogue: Catalogue, namespace: str) -> Json:
-    """Gives a container the profile's claim, and returns the template. It replaces an earlier profile's claim."""
-    template, spec = claim_template(gpu, catalogue, namespace), draft.pod["spec"]
+@derived_from(kinds.RESOURCE_SLICE)
+def has_shareable_devices(fleet: Fleet) -> bool:
+    return any(device.shareable for one in fleet.store(kinds.RESOURCE_SLICE).values() for device in one.devices)
+
+
+def add_claim(draft: PodEdit, container_index: int, template: Json) -> None:
+    """Gives a container the claim of a profile's template. It replaces an earlier profile's claim."""
+    spec = draft.pod["spec"]
     wanted = {"name": ENTRY, "resourceClaimTemplateName": template["metadata"]["name"]}
     entries = [entry for entry, _ in each_map(spec, "resourceClaims", ("spec",))]
     if wanted not in entries:
@@ -81,7 +90,6 @@ def add_claim(draft: PodEdit, container_index: int, gpu: Gpu, catalogue: Catalog
     used = [entry for entry, _ in each_map(resources, "claims", (*at, "resources"))]
     if not any(entry.get("name") == ENTRY for entry in used):
         draft.set((*at, "resources"), "claims", [*used, {"name": ENTRY}])
-    return template
 
 
 def templates_of(
@@ -91,7 +99,10 @@ def templates_of(
     names = {reference.template for reference in references if reference.name == ENTRY}
     if not names or profile is None:
         return []
-    made = (claim_template(gpu, catalogue, namespace) for gpu in profile.spec.tiers if gpu and gpu.uses_dra)
+    sections = [gpu for gpu in profile.spec.tiers if gpu and gpu.uses_dra]
+    made = (
+        claim_template(gpu, catalogue, namespace, unshared=unshared) for unshared in (False, True) for gpu in sections
+    )
     return [template for template in made if template["metadata"]["name"] in names][:1]
 
 
@@ -161,7 +172,13 @@ def preferences(gpu: Gpu, catalogue: Catalogue) -> list[str]:
 
 
 def _for_whole_cards(gpu: Gpu, catalogue: Catalogue) -> Iterator[str]:
-    """Yields selectors that rule out unfit cards by name, as no device attribute says whether a card renders."""
+    """Yields selectors that rule out vGPUs, compute chips and the catalogue's unfit cards."""
+    if gpu.vendor == "nvidia":
+        yield "!({})".format(_attribute(gpu, "productName", f".matches('{_VGPU}')"))
+    if gpu.vendor == "nvidia" and (gpu.graphics or gpu.encoder):
+        capability = f"device.attributes['{DRIVERS[gpu.vendor]}'].cudaComputeCapability"
+        is_compute = f"{capability}.major() in [9, 10] || {capability}.major() == 8 && {capability}.minor() == 0"
+        yield f"!(has({capability}) && ({is_compute}))"
     least = _least_reported(gpu, catalogue)
     unfit = [
         card
@@ -209,14 +226,12 @@ def _least_reported(gpu: Gpu, catalogue: Catalogue) -> float:
 
 
 def _is_model(gpu: Gpu, catalogue: Catalogue, models: Iterable[str]) -> str:
-    """Builds a CEL test for these models, from the catalogue's spellings, or a pattern where it has none."""
+    """Builds a CEL test for these models: the catalogue's spellings, and each name with any maker and build."""
     tests, cards, patterns = [], [], []
     for model in models:
-        known = [card for card in catalogue.named(model) if _product_names([card])]
-        cards += known
-        if not known:
-            patterns.append("[-_. ]*".join(re.findall("[a-z]+|[0-9]+", naming.without_maker(model).lower())))
-    if cards:
+        cards += catalogue.named(model)
+        patterns.append("[-_. ]*".join(re.findall("[a-z]+|[0-9]+", naming.without_maker(model).lower())))
+    if _product_names(cards):
         tests.append(_is_among(gpu, _product_names(cards)))
     if patterns:
         tests.append(_attribute(gpu, "productName", f".matches('(?i)^{_MAKERS}({'|'.join(patterns)}){_BUILD}$')"))

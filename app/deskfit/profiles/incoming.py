@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from deskfit.fleet.fleet import Fleet
+from deskfit.model import kinds
 from deskfit.model.fields import Json, Labels, get_labels, get_list, get_map
 from deskfit.model.names import APPLIED_ANNOTATION
-from deskfit.profiles.claims import own_gpu_claim
+from deskfit.profiles.claims import has_shareable_devices, own_gpu_claim
 from deskfit.profiles.containers import Container, Request, defaulted, device_requests, read_containers
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.record import Record, read_record, withdraw
@@ -25,6 +26,7 @@ class IncomingPod(NamedTuple):
     gpu_claim: str | None  # the name of its own claim for a GPU
     earlier: Record | None  # what a first pass with this very profile left
     is_launcher: bool  # of a KubeVirt VM; anyone can claim that by a label, so it excuses nothing
+    sees_shareable_devices: bool = False
 
     @property
     def spreads(self) -> bool:
@@ -59,8 +61,21 @@ def read_pod(pod: Json, profile: DesktopProfile, namespace: str, hardware: Hardw
         asked = _own_gpu_requests(requests, defaults, profile)
     claim = own_gpu_claim(pod, namespace, fleet) if wanted.gpu and spec.get("resourceClaims") else None
     is_launcher = labels.get("kubevirt.io") == "virt-launcher"
+    shareable = bool(fleet.store(kinds.RESOURCE_SLICE)) and has_shareable_devices(fleet)
     return IncomingPod(
-        pod, [], namespace, spec, labels, annotations, containers, asked, defaults, claim, earlier, is_launcher
+        pod,
+        [],
+        namespace,
+        spec,
+        labels,
+        annotations,
+        containers,
+        asked,
+        defaults,
+        claim,
+        earlier,
+        is_launcher,
+        shareable,
     )
 
 

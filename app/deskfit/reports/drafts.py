@@ -154,6 +154,9 @@ def _named(context: Context, kind: SeatKind, spec: Json, siblings: list[SeatKind
     sized = kind.memory and (siblings or kind.sharing == "vgpu")
     stem = _stem(kind) + (f"-{_slug(_size(kind.memory))}" if kind.memory and sized else "")
     taken = {draft.name for draft in earlier}
+    disruptible = _manifest(stem, {key: value for key, value in spec.items() if key != "doNotDisrupt"})
+    if stem not in taken and context.profiles.get(stem) == parse_profile(disruptible):
+        return disruptible  # the operator has this draft already, and does without that field
     for number in count(1):
         name = stem if number == 1 else f"{stem}-{number}"
         manifest = _manifest(name, spec)

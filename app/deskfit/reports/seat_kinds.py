@@ -8,7 +8,7 @@ from typing import NamedTuple
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model import kinds
-from deskfit.model.device_slices import PublishedDevice, current
+from deskfit.model.device_slices import PublishedDevice
 from deskfit.model.names import ZONE
 from deskfit.model.nodes import Node
 from deskfit.profiles.claims import DRIVERS
@@ -18,6 +18,7 @@ from deskfit.profiles.gpu.naming import format_size
 from deskfit.profiles.gpu.node_groups import NodeGroups
 from deskfit.profiles.gpu.spec import OFFERS
 from deskfit.profiles.hardware import Hardware
+from deskfit.scheduler.devices.table import device_table, holdings
 
 
 class ZoneSeats(NamedTuple):
@@ -151,12 +152,12 @@ class PublishedGpu(NamedTuple):
 
 def published_gpus(hardware: Hardware, fleet: Fleet) -> Iterator[PublishedGpu]:
     """Yields the whole cards and MIG slices that ResourceSlices publish for the present nodes."""
+    table = device_table(tuple(fleet.store(kinds.RESOURCE_SLICE).values()))
     claims = (claim for store in fleet.by_namespace(kinds.RESOURCE_CLAIM).values() for claim in store.values())
-    held = {device for claim in claims for device in claim.devices}
-    for one in current(fleet.store(kinds.RESOURCE_SLICE).values()):
-        for device in one.devices:
-            if fleet.nodes.named(device.node) & fleet.nodes.present and (described := _described(hardware, device)):
-                yield PublishedGpu(device.node, described, device.id in held)
+    held = holdings(table, tuple(claims)).held
+    for device, is_taken in zip(table.devices, (held | table.counters.starved(held)).tolist(), strict=True):
+        if fleet.nodes.named(device.node) & fleet.nodes.present and (described := _described(hardware, device)):
+            yield PublishedGpu(device.node, described, is_taken)
 
 
 def _described(hardware: Hardware, device: PublishedDevice) -> Device | None:

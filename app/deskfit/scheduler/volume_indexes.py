@@ -1,49 +1,26 @@
 """Indexes for the volume plugins. Each is built again when its store or a node changes."""
 
 from bisect import bisect_right
-from collections.abc import Callable
-from functools import wraps
 from itertools import accumulate
 from operator import or_
-from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import numpy as np
 
 from deskfit.fleet.bits import Bits, Column
-from deskfit.fleet.fleet import Fleet
-from deskfit.fleet.nodes import NodeIndex
+from deskfit.fleet.fleet import Fleet, derived_from
 from deskfit.model import kinds
-from deskfit.model.kinds import AnyKind
 
-_Index = TypeVar("_Index")
 _NO_LIMIT = 2**62
 
 
-def _derived_from(kind: AnyKind) -> Callable[[Callable[[Fleet], _Index]], Callable[[Fleet], _Index]]:
-    def decorate(build: Callable[[Fleet], _Index]) -> Callable[[Fleet], _Index]:
-        latest: WeakKeyDictionary[NodeIndex, tuple[object, _Index]] = WeakKeyDictionary()
-
-        @wraps(build)
-        def current(fleet: Fleet) -> _Index:
-            version = fleet.revision(kind), fleet.nodes.version, fleet.nodes.size
-            held = latest.get(fleet.nodes)
-            if held is None or held[0] != version:
-                held = latest[fleet.nodes] = version, build(fleet)
-            return held[1]
-
-        return current
-
-    return decorate
-
-
-@_derived_from(kinds.VOLUME)
+@derived_from(kinds.VOLUME)
 def classes_on_offer(fleet: Fleet) -> frozenset[str | None]:
     """Returns the StorageClasses that have an unclaimed volume."""
     return frozenset(volume.offered_in for volume in fleet.volumes.values())
 
 
-@_derived_from(kinds.CSI_NODE)
+@derived_from(kinds.CSI_NODE)
 def attach_limits(fleet: Fleet) -> dict[str, Column]:
     """Returns each node's attach limit, for each CSI driver that has a limit somewhere."""
     nodes = fleet.nodes
@@ -84,7 +61,7 @@ class StoragePools:
 NO_POOLS = StoragePools([])
 
 
-@_derived_from(kinds.STORAGE_CAPACITY)
+@derived_from(kinds.STORAGE_CAPACITY)
 def storage_pools(fleet: Fleet) -> dict[str, StoragePools]:
     """Groups the CSIStorageCapacity objects by StorageClass."""
     pools: dict[str, list[StoragePool]] = {}

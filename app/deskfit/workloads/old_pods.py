@@ -138,18 +138,18 @@ class _Cost(NamedTuple):
 
 
 def holding_devices(
-    old: Predecessors, filtered: FilterResults, earlier: PodShape | None, running: Sequence[PodInfo]
+    old: Predecessors, choices: Sequence[FilterResults], earlier: PodShape | None, running: Sequence[PodInfo]
 ) -> Predecessors:
     """Adds the devices that old pods hold. With no running pods or earlier template, they have the new pods' claims."""
-    result = filtered.results.get(DynamicResources)
-    if result is None or result.state is None or result.capacity is None:
+    claiming = [one for one in choices if one.state(DynamicResources)]
+    if not claiming:
         return old
-    state: DeviceState = result.state
-    try:
-        cost = _of_running(state, running) if running else _of_template(state, earlier or filtered.pod)
-    except Unmodelled:
-        cost = None
-    if cost is None:
+    costs = [_cost(one, earlier, running) for one in claiming]
+    filtered, cost, result = claiming[0], costs[0], claiming[0].results[DynamicResources]
+    if len(choices) > 1:  # each old pod is counted as one seat of any choice, which is enough if it holds no more
+        holds_one = all(one and one.places <= 1 for one in costs) and not result.constraints
+        return old._replace(alike=False, modelled=old.modelled and holds_one)
+    if cost is None or result.capacity is None:
         return old._replace(modelled=False)
     if not filtered.pod.affinity:  # under pod affinity they are counted already
         old = old._replace(rules=[*old.rules, *(CountedConstraint(rule, True) for rule in result.constraints)])
@@ -164,6 +164,17 @@ def holding_devices(
         ),
         alike=old.alike and cost.exact and result.sure_capacity is None,
     )
+
+
+def _cost(filtered: FilterResults, earlier: PodShape | None, running: Sequence[PodInfo]) -> _Cost | None:
+    state: DeviceState = filtered.results[DynamicResources].state
+    try:
+        cost = _of_running(state, running) if running else _of_template(state, earlier or filtered.pod)
+    except Unmodelled:
+        return None
+    # Another device can starve those that the new pods select.
+    may_starve = (state.view.table.counters.sets[selected_by(state.view, state.needs.each)] >= 0).any()
+    return None if may_starve and cost != _Cost(1, exact=True) else cost
 
 
 def _of_template(state: DeviceState, before: PodShape) -> _Cost | None:

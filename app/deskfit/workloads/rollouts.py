@@ -39,8 +39,10 @@ def rollout_of(
     found = _rolling(new, new.problem, earlier, running, grows=grows)
     if found is Rollout.COMPLETES and not _completes_surely(new, earlier, running):
         found = Rollout.UNCERTAIN
-    if found is Rollout.UNCERTAIN and new.choices:
-        # A pod that finds no seat waits on the first choice, so that choice alone is enough if it gets through.
+    if found is Rollout.STUCK and strategy.may_go_faster:
+        return Rollout.UNCERTAIN
+    if found is Rollout.UNCERTAIN and new.choices and not new.choices[0].allowances:
+        # A pod that finds no seat waits on the first choice, unless a quota bars that. So that choice alone is enough.
         alone = ReplicaFit(new.scenario, replace(new.resolved, choices=()), new.transition)
         return Rollout.COMPLETES if rollout_of(alone, earlier, running) is Rollout.COMPLETES else found
     return found
@@ -97,7 +99,7 @@ def _rolling(
         old = old_pods.earlier_template(new, problem, earlier)
     else:
         old = old_pods.same_shape(new, problem)
-    old = holding_devices(old, new.now, earlier.pod if earlier else None, running)
+    old = holding_devices(old, new.all_results, earlier.pod if earlier else None, running)
     surge, unavailable = workload.pace(replicas)
     if workload.adapter.per_node:
         return _on_every_node(new, old) if surge else _if_all_fit(new)

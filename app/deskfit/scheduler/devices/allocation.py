@@ -61,7 +61,7 @@ def allocate(pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
     ]
     view = DeviceView(at)
     _refuse_unmodelled_devices(view, needs, cycle.attracted & ~cycle.tainted)
-    free = ~view.held | view.held_by(needs.once)
+    free = view.free | view.held_by(needs.once)
     at_least, at_most = _room(view, needs, free)
     failing = _failing(view, needs, free) & cycle.eligible
     if failing or (needs.once and (at_most > 0)[at_least == 0].any()):
@@ -97,15 +97,27 @@ def _refuse_unmodelled_devices(view: DeviceView, needs: Needs, nodes: Bits) -> N
     if (odd := selected_by(view, needs.to_allocate) & view.table.unmodelled & within_reach).any():
         device = view.table.devices[odd.argmax()]
         raise Unmodelled(f"device {device.id} {device.unmodelled or 'can be reached from several nodes'}")
+    alternatives = [one for spec in needs.to_allocate for one in spec.alternatives]
+    if any(
+        (view.select(one).matching & view.tainted & within_reach).any()
+        for one in alternatives
+        if one.has_tolerations or one.admin_access
+    ):
+        raise Unmodelled("a device is tainted, and the claim has tolerations or adminAccess")
 
 
 def _room(view: DeviceView, needs: Needs, free: Mask) -> Room:
     at = view.at
     room = device_room(view, needs, free, _assumed_claims(at))
+    counters, wanted = view.table.counters, free & selected_by(view, needs.to_allocate)
+    if (wanted & (counters.sets != ABSENT)).any():
+        has_one_request = sum(len(spec.requests) for spec in needs.to_allocate) == 1
+        sure = counters.one_of_each_set(wanted) if has_one_request else free & (counters.sets == ABSENT)
+        room = room._replace(at_least=device_room(view, needs, sure, _assumed_claims(at)).at_least)
     if at.evict_below is not None and not at.others_leave:
         # No pod is evicted for its devices. But one that is evicted for other room leaves them to later replicas.
         unaided = DeviceView(replace(at, evict_below=None))
-        opened = device_room(unaided, needs, ~unaided.held | unaided.held_by(needs.once), {}).at_most > 0
+        opened = device_room(unaided, needs, unaided.free | unaided.held_by(needs.once), {}).at_most > 0
         room = Room(room.at_least * opened, room.at_most * opened)
     if at.nodes_recover and (starting := _starting(view, needs)):
         room = room._replace(at_most=np.where(at.fleet.nodes.mask(starting), UNLIMITED, room.at_most))

@@ -191,7 +191,12 @@ class DeviceSelector:
         return Match.FAILS
 
     def _variable(self, device: PublishedDevice) -> Json:
-        variable: Json = {"driver": device.driver, "allowMultipleAllocations": False, "attributes": {}, "capacity": {}}
+        variable: Json = {
+            "driver": device.driver,
+            "allowMultipleAllocations": device.shareable,
+            "attributes": {},
+            "capacity": {},
+        }
         fields = self.fields
         if fields is None:
             fields = (

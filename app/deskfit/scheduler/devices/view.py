@@ -105,6 +105,16 @@ class DeviceView:
         own = [claim for pod in pods.each(at.without) for claim in self.claims_of(pod.namespace, pod.name)]
         return found.held & ~found.mask(filterfalse(self._stays, [*own, *self._of_absent_pods()]))
 
+    @lazy
+    def tainted(self) -> Mask:
+        return self.table.tainted(frozenset(self.at.fleet.store(kinds.TAINT_RULE).values()))
+
+    @lazy
+    def free(self) -> Mask:
+        """The devices that a claim could get. A taint may be lifted, as a node may recover."""
+        free = ~self.held & ~self.table.counters.starved(self.held)
+        return free if self.at.nodes_recover else free & ~self.tainted
+
     def _stays(self, claim: ResourceClaim) -> bool:
         return stays_reserved(self.at, claim)
 

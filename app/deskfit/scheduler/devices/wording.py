@@ -100,6 +100,8 @@ def _shortages(view: DeviceView, needs: Needs, free: Mask) -> Iterator[_Shortage
         yield _Shortage(f"have no device of class {_classes(request)}", ~view.nodes_with(members))
         yield _Shortage("have no device that the selectors accept", ~view.nodes_with(matching), unfit=members)
         yield _Shortage(f"have fewer than {least} matching devices", from_mask(view.per_node(matching) < least))
+        if not view.at.nodes_recover:
+            yield _Shortage("have only tainted devices that would do", ~view.nodes_with(matching & ~view.tainted))
     attributes = {constraint.attribute for spec in needs.to_allocate for constraint in spec.constraints}
     for request, matching in requests:
         least = min(alternative.amount or UNLIMITED for alternative in request)

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from deskfit.fleet.bits import union
-from deskfit.model import kinds
 from deskfit.model.device_claims import MOST_DEVICES, MOST_USERS
 from deskfit.model.findings import RuleId
 from deskfit.model.pods import PodShape
@@ -28,8 +26,6 @@ from deskfit.scheduler.node_template import NodeTemplate
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.problem import UNLIMITED
 
-_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
-
 
 class DynamicResources(FilterPlugin[DeviceState | None]):
     reads = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
@@ -38,8 +34,6 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
     kubelet_checks = True  # only to say that such a pod is not judged
 
     def filter(self, pod: PodShape, at: Scenario, cycle: CycleState) -> FilterResult:
-        if at.fleet.store(kinds.DEVICE_CLASS) and (reason := _served_by_class(pod, at, cycle)):
-            return FilterResult(unknown=reason)
         if not pod.device_claims:
             return PASSES
         if pod.node_name:
@@ -104,19 +98,3 @@ class DynamicResources(FilterPlugin[DeviceState | None]):
         if why.reason is not DeviceReason.CANNOT_ALLOCATE or state is None:
             return super().distance(why, cycle)
         return np.where(state.view.per_node(selected_by(state.view, state.needs.to_allocate)) > 0, 1.5, 7.5)
-
-
-def _served_by_class(pod: PodShape, at: Scenario, cycle: CycleState) -> str | None:
-    """Says so if a DeviceClass could serve a plain request on nodes that do not list it, as from Kubernetes 1.36."""
-    fleet = at.fleet
-    served = {found.extended_resource for found in fleet.store(kinds.DEVICE_CLASS).values()}
-    for resource in pod.requests:
-        if resource in served or resource.startswith(_IMPLICIT_RESOURCE):
-            offering = fleet.nodes.offering.get(resource, 0)
-            others = cycle.attracted & ~offering
-            if offering and kinds.RESOURCE_SLICE.name in fleet.listed:
-                homes = {one.node for one in fleet.store(kinds.RESOURCE_SLICE).values()}
-                others &= -1 if "" in homes else union(map(fleet.nodes.named, homes))
-            if others or not offering:
-                return f"a DeviceClass can provide {resource} on nodes that do not list it"
-    return None
