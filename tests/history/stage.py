@@ -29,7 +29,7 @@ def staged(plane):
     chart.install_crds(plane)
     for obj in (*FIXTURES, AGENT):
         plane.create(obj)
-    with serve(plane) as server:
+    with serve(plane, "--claim-templates") as server:
         yield Stage(plane, server)
 
 

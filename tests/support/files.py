@@ -15,7 +15,7 @@ from deskfit.cli.main import main
 from deskfit.manifests.reading import read_manifests
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = ROOT / "examples"
+EXAMPLES, CLUSTERS = ROOT / "examples", ROOT / "tests/data/clusters"
 ON_FLEET = ("--profiles", ROOT / "policies", "--cluster", EXAMPLES / "fleet.yaml")
 DESKFIT = Path(sys.executable).with_name("deskfit")
 

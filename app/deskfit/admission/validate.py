@@ -23,9 +23,12 @@ from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, Judgement, RuleId, Severity, Verdict
 from deskfit.model.names import APPLIED_ANNOTATION, PROFILE_LABEL, VALIDATE_LABEL
 from deskfit.model.pod_info import controller_of
+from deskfit.model.pods import PodShape, parse_pod
+from deskfit.model.resources import all_containers
 from deskfit.model.waiting import without_gate
 from deskfit.model.workloads import is_autoscaler, makes_pods, profile_named_by
-from deskfit.profiles.record import record_of, stripped_from
+from deskfit.profiles.record import record_of
+from deskfit.profiles.schema import DesktopProfile
 
 _WHY_UNJUDGED = (RuleId.NO_CLUSTER_VIEW, RuleId.NOT_MODELLED, RuleId.SKIPPED_KIND)
 # The mutating webhook has already reported these for a Pod.
@@ -89,7 +92,7 @@ def _validate(context: Context, request: Json, related: Sequence[Json], lookup_f
     if obj.get("kind") == "Scale" or is_autoscaler(obj):
         return _validate_scaling(context, request, related[0], lookup_failed) if related else Decision()
     title = title_of(obj, namespace)
-    if obj.get("kind") == "Pod" and (bare := _lacks_its_injection(context, obj)):
+    if obj.get("kind") == "Pod" and (bare := _lacks_its_injection(context, obj, namespace)):
         return decide(title, [bare], "enforce")  # as at mutation: once it runs, it cannot be repaired
     if not makes_pods(obj) or _is_controlled(obj):
         return Decision()
@@ -147,15 +150,16 @@ def _is_controlled(obj: Json) -> bool:
     return owner is not None and (obj["kind"] in _MADE_BY_CONTROLLERS or owner.kind == "CronJob")
 
 
-def _lacks_its_injection(context: Context, pod: Json) -> Finding | None:
+def _lacks_its_injection(context: Context, pod: Json, namespace: str) -> Finding | None:
     """Finds what a later mutating webhook has done to a new Pod. One with no uid has not been through those."""
     name, record = profile_named_by(pod), record_of(pod)
     if name is None or not (record or "uid" in descend(pod, "metadata")):
         return None
+    profile = context.profiles.get(name)
     if record is None or record.profile != name:
         cause = f"another webhook set {PROFILE_LABEL}, or removed {APPLIED_ANNOTATION}, after deskfit's turn"
         hint = "label the pod template, or name that webhook's configuration so that it sorts before deskfit's"
-    elif name in context.profiles and (lost := list(stripped_from(pod, record, context.profiles[name]))):
+    elif profile and profile.digest == record.digest and (lost := _stripped(context, pod, profile, namespace)):
         cause = f"another webhook removed {' and '.join(lost)} after deskfit's last turn"
         hint = f"make that webhook leave Pods with the label {PROFILE_LABEL} alone"
     else:
@@ -163,6 +167,25 @@ def _lacks_its_injection(context: Context, pod: Json) -> Finding | None:
     return Finding(
         RuleId.NOT_INJECTED, Severity.ERROR, (), f"it would start without profile {name}", (cause,), hints=(hint,)
     )
+
+
+def _stripped(context: Context, pod: Json, profile: DesktopProfile, namespace: str) -> list[str]:
+    """Names the essentials that a second injection would put back. Preferences and tolerations do not count."""
+    again = context.injector.inject(pod, profile, namespace)
+    if not again.patch:
+        return []
+    has, needs = (_essentials(context, parse_pod(one, namespace)) for one in (pod, again.pod))
+    return [words for words in needs if needs[words] and not has[words]]
+
+
+def _essentials(context: Context, pod: PodShape) -> dict[str, object]:
+    uses_a_claim = any(descend(container, "resources").get("claims") for container, _ in all_containers(pod.spec, ()))
+    return {
+        "its request for a GPU": any(map(context.hardware.is_gpu_resource, pod.requests)),
+        "its claim": pod.device_claims and uses_a_claim,
+        "its node affinity": pod.node_terms,
+        "its HA rules": pod.anti_affinity or pod.spreads,
+    }
 
 
 def _relabelled(pod: Json, old: Json, namespace: str) -> Decision:

@@ -16,9 +16,11 @@ from deskfit.fleet.bits import Bits, Column, Mask, grown, union
 from deskfit.model.names import HOSTNAME
 from deskfit.model.pools import Pool, PoolKey
 from deskfit.profiles.gpu import naming
+from deskfit.scheduler.devices.room import selected_by
 from deskfit.scheduler.filtering import FilterResults
 from deskfit.scheduler.framework import Blame
 from deskfit.scheduler.node_template import NodeTemplate
+from deskfit.scheduler.plugins.dynamic_resources import DynamicResources
 from deskfit.solver.budget import StepBudget
 from deskfit.solver.counting import at_most
 from deskfit.solver.problem import HOST_PORT, UNLIMITED, AntiAffinity, Problem, SelfAffinity, Spread
@@ -58,7 +60,9 @@ class Growth:
     def __init__(self, filtered: FilterResults) -> None:
         self._filtered = filtered
         self._templates = [
-            one for one in node_templates(filtered) if one.room and one.pool.is_ready and self._is_open(one)
+            one
+            for one in node_templates(filtered)
+            if one.room and one.pool.is_ready and self._is_open(one) and self._may_publish(one.pool)
         ]
         self.seats: dict[PoolKey, int] = {}
         for node in self._templates:
@@ -87,6 +91,15 @@ class Growth:
             if code is not None and not spread.quotas()[code]:
                 return False
         return True
+
+    def _may_publish(self, pool: Pool) -> bool:
+        """Whether a pool's new nodes may have the devices that the pod claims, going by its members or its resources."""
+        state = self._filtered.state(DynamicResources)
+        if state is None or not state.needs.to_allocate:
+            return True
+        if members := self._settled_members(pool):
+            return bool(members & state.view.nodes_with(selected_by(state.view, state.needs.to_allocate)))
+        return not any(map(naming.vendor_of, pool.allocatable or ()))
 
     def _settled_members(self, pool: Pool) -> int:
         """The pool's nodes that have finished starting. The others offer no seat yet, and count as still to come."""

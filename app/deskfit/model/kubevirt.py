@@ -46,7 +46,6 @@ _COPIED = (
 KVM = "devices.kubevirt.io/kvm"
 _CPU_ALLOCATION_RATIO = 10
 _MIB = 2**20
-_DEVICES = dict.fromkeys((KVM, "devices.kubevirt.io/tun", "devices.kubevirt.io/vhost-net"), 1)
 _SIDECAR = {"cpu": 15, "memory": 58 * _MIB}  # at most: the console's, and each container disk's
 _MACHINE_TYPE = "machine-type.node.kubevirt.io/"
 _CPU_MANAGER = "kubevirt.io/cpumanager"
@@ -153,7 +152,7 @@ class InstanceAdapter(WorkloadAdapter):
         sidecars = 1 + sum("containerDisk" in volume for volume, _ in each_map(spec, "volumes", at))
         for amounts in (requests, limits):
             amounts |= {name: amounts[name] + sidecars * each for name, each in _SIDECAR.items()}
-        return UsualAmounts(requests | _DEVICES, limits, has_memory_limit=bool(own_limit or pinned))
+        return UsualAmounts(requests | {KVM: 1}, limits, has_memory_limit=bool(own_limit or pinned))
 
 
 class MachineAdapter(InstanceAdapter):
@@ -202,6 +201,10 @@ def parse_instance_type(obj: Json) -> Json:
         "memory": only(memory, ("guest", "hugepages")),
         "devices": only(spec, ("gpus", "hostDevices")),
     }
+    if overcommit := get_int(memory, "overcommitPercent", (*at, "memory"), 0):
+        domain["resources"] = {
+            "requests": _formatted({"memory": _guest_memory(domain, at) * (100 - overcommit) // 100})
+        }
     _resources({"domain": domain}, at)  # for its checks of types
     return {"domain": domain} | only(spec, ("nodeSelector", "schedulerName"))
 

@@ -1,14 +1,12 @@
 """The annotation deskfit.io/applied, and its uses: applying a bare Pod again, and taking its choice of GPU back."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
 
-from deskfit.model.fields import MAX_RULES, Json, Path, descend, each_map, get_list, get_map, get_str
+from deskfit.model.fields import MAX_RULES, Json, Path, descend, each_map, get_list, get_str
 from deskfit.model.names import APPLIED_ANNOTATION, GROUP_LABEL, HOSTNAME, MIG_STATE, PREFERRED, REQUIRED
-from deskfit.model.resources import all_containers, usage
 from deskfit.profiles.claims import ENTRY
 from deskfit.profiles.containers import read_containers
 from deskfit.profiles.gpu.naming import DEFAULT_RESOURCE
@@ -16,7 +14,6 @@ from deskfit.profiles.gpu.platforms import GKE_ACCELERATOR
 from deskfit.profiles.gpu.wrong_pools import POOL_LABEL
 from deskfit.profiles.hardware import Hardware
 from deskfit.profiles.pod_edit import PodEdit
-from deskfit.profiles.schema import DesktopProfile
 
 _AFFINITY = ("spec", "affinity")
 # The lists that injection adds to, by their names in the annotation.
@@ -30,7 +27,6 @@ LISTS: dict[str, tuple[tuple[str, ...], str]] = {
     "spread": (("spec",), "topologySpreadConstraints"),
     "tolerations": (("spec",), "tolerations"),
 }
-_ESSENTIAL = {"requiredNodes": "its node affinity", "requiredApart": "its anti-affinity", "spread": "its spread"}
 _LONGEST = 2048
 _DEFAULT_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _ANNOTATIONS = ("metadata", "annotations")
@@ -86,22 +82,6 @@ def rule_count(terms: list[Json]) -> int:
 
 def record_of(pod: Json) -> Record | None:
     return read_record(get_str(descend(pod, *_ANNOTATIONS), APPLIED_ANNOTATION, _ANNOTATIONS))
-
-
-def stripped_from(pod: Json, record: Record, profile: DesktopProfile) -> Iterator[str]:
-    """Names what the record says was injected, and the Pod no longer has. Preferences and tolerations do not count."""
-    spec, tiers = descend(pod, "spec"), profile.spec.tiers
-    if record.container and record.resource and record.resource not in usage(spec, ("spec",)).requests:
-        yield f"its request for {record.resource}"
-    gpu = tiers[record.tier] if profile.made(record.digest) and record.tier < len(tiers) else None
-    if gpu and gpu.uses_dra and record.container and not record.asked:
-        users = (get_map(container, "resources", at) for container, at in all_containers(spec, ("spec",)))
-        lists = [get_list(spec, "resourceClaims", ()), [one for user in users for one in get_list(user, "claims", ())]]
-        if not all(any(one.get("name") == ENTRY for one in claims) for claims in lists):
-            yield "its claim for a GPU"
-    for name, words in _ESSENTIAL.items():
-        if name in dict(record.own) and not _entries(pod, name):
-            yield words
 
 
 def restore(pod: Json, old_pod: Json) -> list[Json]:

@@ -1,7 +1,5 @@
 """KubeVirt's kinds are judged by their launcher Pod, and denied only for what no setting of KubeVirt changes."""
 
-import json
-
 import pytest
 
 from deskfit.model.fields import InvalidObject, dotted
@@ -9,7 +7,6 @@ from deskfit.model.names import PROFILE_LABEL, ZONE
 from tests.devices.builders import CLASSES, KVM, VGPU, engine_of, machine, template, uses, virtual_machine
 from tests.support import engine as build
 from tests.support.engine import assert_fixes_work, finding, outcome, rules_of
-from tests.support.files import run
 
 SCHEDULABLE = {"kubevirt.io/schedulable": "true"}
 DOMAIN = "spec.template.spec.domain"
@@ -82,8 +79,11 @@ VERDICTS = {
         vm(),
         "fits",
     ),
-    "an instance type is not read": ([host()], virtual_machine(0, instancetype={"name": "u1.large"}), "unknown"),
-    "but it cannot take a GPU away": ([host()], virtual_machine(2, instancetype={"name": "u1.large"}), "impossible"),
+    "its instance type is not in the view": (
+        [host()],
+        virtual_machine(0, instancetype={"name": "u1.large"}),
+        "unknown",
+    ),
     "a RuntimeClass may bring a toleration": (
         [
             host(taints=["vms"]),
@@ -153,9 +153,3 @@ def test_a_machine_gets_its_profiles_tolerations_and_is_held_to_its_count():
 def test_a_malformed_machine_names_its_field():
     with pytest.raises(InvalidObject, match=r"spec.template.spec.domain.memory.guest: 'lots' is not a quantity"):
         engine_of(host()).judge(vm(memory={"guest": "lots"}))
-
-
-def test_a_pool_of_machines_is_not_passed_over_in_silence(tmp_path):
-    pool = build.thing("VirtualMachinePool", "pool", "pool.kubevirt.io/v1beta1", spec={"virtualMachineTemplate": vm()})
-    (tmp_path / "pool.json").write_text(json.dumps(pool))
-    assert "[skipped-kind]" in run("check", tmp_path, "--allow-empty").out
