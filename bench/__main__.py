@@ -2,13 +2,14 @@
 
 import argparse
 
-from bench import commands, disturbances, freed_seat, heavy, latency, live, plan, rush
+from bench import commands, disturbances, freed_seat, heavy, latency, live, plan, reports, rush
+from bench.processes import compile_source
 from bench.stage import staged
 
-# These start what they need. `commands` is first, while this process is small: Linux counts a parent's peak memory in
-# that of each command it starts.
+# These start what they need. Those that measure a command's memory are first, while this process is small.
 ALONE = {
     "commands": commands.run,
+    "reports": reports.run,
     "plan": plan.run,
     "queue": freed_seat.run,
     "growth": latency.growth,
@@ -36,6 +37,7 @@ def main() -> None:
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     if options.nodes < 50:
         parser.error("the fleet needs at least 50 nodes")
+    compile_source()
     for name in filter(wanted.__contains__, ALONE):
         print(f"\n{name}")
         ALONE[name](options.nodes)

@@ -1,26 +1,17 @@
 """`deskfit plan` for 2,000 desktops of 10 profiles on 1,000 nodes, against loading that cluster. Whole processes."""
 
-import compileall
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import orjson
-
 import deskfit
-from bench import fleet
+from bench import fleet, rush
 from bench.fleet import Json
+from bench.processes import LOAD, Cost, cost_of, write_list
 from deskfit.model.names import PROFILE_LABEL, ZONE
 from testbed.server import DESKFIT
 
 NODES, DESKTOPS = 1000, 2000
-_RUNS = 3
-_LOAD = "import sys, deskfit; deskfit.Cluster.from_files(sys.argv[1])"
 _GPUS = [
     {"minMemory": "16Gi"},
     {"minMemory": "24Gi"},
@@ -46,14 +37,14 @@ def _object(api_version: str, kind: str, name: str, spec: Json, **metadata: obje
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
 
 
-def _profiles() -> Iterator[Json]:
+def profiles() -> Iterator[Json]:
     for index, gpu in enumerate(_GPUS):
         resources = {"requests": {"cpu": 1 + index % 4, "memory": f"{4 + 2 * index}Gi"}}
         spec = {"gpu": gpu, "resources": resources, **_EXTRAS.get(index, {})}
         yield _object("deskfit.io/v1alpha1", "DesktopProfile", f"profile-{index}", spec)
 
 
-def _home(number: int, zone: str) -> Iterator[Json]:
+def home_volume(number: int, zone: str) -> Iterator[Json]:
     term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
     yield _object(
         "v1", "PersistentVolume", f"home-{number}", {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
@@ -63,47 +54,42 @@ def _home(number: int, zone: str) -> Iterator[Json]:
     )
 
 
-def _desktop(number: int, replicas: int) -> Json:
-    labels = {"app": f"desk-{number}", PROFILE_LABEL: f"profile-{number % len(_GPUS)}"}
+def desktop(number: int, replicas: int, profile: int | None = None) -> Json:
+    profile = number % len(_GPUS) if profile is None else profile
+    labels = {"app": f"desk-{number}", PROFILE_LABEL: f"profile-{profile}"}
     volumes = [{"name": "home", "persistentVolumeClaim": {"claimName": f"home-{number}"}}]
     template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "desktop"}], "volumes": volumes}}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": labels["app"]}}, "template": template}
     return _object("apps/v1", "Deployment", f"desk-{number}", spec, namespace="default")
 
 
+def owned(pod: Json, number: int) -> Json:
+    name = f"desk-{number}-{pod['metadata']['labels']['pod-template-hash']}"
+    owners = [{"kind": "ReplicaSet", "name": name, "controller": True}]
+    return pod | {"metadata": pod["metadata"] | {"name": f"{name}-0", "ownerReferences": owners}}
+
+
 def _running(nodes: list[Json]) -> Iterator[Json]:
     """The desktops as the webhook admits them, dealt out over the GPU nodes, each with a home in its node's zone."""
-    cluster = deskfit.Cluster.from_objects([*nodes, *_profiles()])
+    cluster = deskfit.Cluster.from_objects([*nodes, *profiles()])
     homes = [node["metadata"] for node in nodes if fleet.GPU in node["status"]["allocatable"]]
     for number in range(DESKTOPS):
-        workload, home = _desktop(number, 1), homes[number % len(homes)]
-        pod = cluster.render(workload)
-        name = f"desk-{number}-{pod['metadata']['labels']['pod-template-hash']}"
-        owners = [{"kind": "ReplicaSet", "name": name, "controller": True}]
-        metadata = {**pod["metadata"], "name": f"{name}-0", "ownerReferences": owners}
-        yield from (workload, {**pod, "metadata": metadata, "spec": {**pod["spec"], "nodeName": home["name"]}})
-        yield from _home(number, home["labels"][ZONE])
-
-
-def _write(path: Path, objects: Iterator[Json] | list[Json]) -> Path:
-    with path.open("wb") as file:
-        file.write(b'{"apiVersion":"v1","items":[')
-        file.writelines(b"," * bool(index) + orjson.dumps(obj) for index, obj in enumerate(objects))
-        file.write(b'],"kind":"List"}')
-    return path
+        workload, home = desktop(number, 1), homes[number % len(homes)]
+        yield from (workload, rush.settled(owned(cluster.render(workload), number), home["name"]))
+        yield from home_volume(number, home["labels"][ZONE])
 
 
 def questions(folder: Path) -> dict[str, tuple[Path, list[str | Path]]]:
     """Each with its cluster file."""
     nodes = [fleet.node(index) for index in range(NODES)]
     pods = [fleet.pod(index, NODES) for index in range(NODES * fleet.PODS_PER_NODE)]
-    common = [*fleet.namespaces(), *nodes, *pods, *_profiles()]
-    homes = [obj for number in range(DESKTOPS) for obj in _home(number, f"zone-{'abc'[number % 3]}")]
-    idle = _write(folder / "idle.json", [*common, *homes])
+    common = [*fleet.namespaces(), *nodes, *pods, *profiles()]
+    homes = [obj for number in range(DESKTOPS) for obj in home_volume(number, f"zone-{'abc'[number % 3]}")]
+    idle = write_list(folder / "idle.json", [*common, *homes])
     # The desktops take the cards that other pods hold in the idle cluster.
     others = [obj for obj in common if obj["kind"] != "Pod" or not obj["spec"]["containers"][0]["resources"]["limits"]]
-    busy = _write(folder / "busy.json", [*others, *_running(nodes)])
-    sleeping = _write(folder / "sleeping.json", [_desktop(number, 0) for number in range(DESKTOPS)])
+    busy = write_list(folder / "busy.json", [*others, *_running(nodes)])
+    sleeping = write_list(folder / "sleeping.json", [desktop(number, 0) for number in range(DESKTOPS)])
     wanted = [f"--want=profile-{index}={DESKTOPS // len(_GPUS)}" for index in range(len(_GPUS))]
     return {
         "2,000 wanted": (idle, [*wanted]),
@@ -113,28 +99,12 @@ def questions(folder: Path) -> dict[str, tuple[Path, list[str | Path]]]:
     }
 
 
-def _timed(*command: str | Path) -> tuple[float, float]:
-    """Median seconds on the clock, and of the processor."""
-    runs = []
-    for _ in range(_RUNS):
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        assert os.waitstatus_to_exitcode(status) in (0, 1), command
-        runs.append((time.perf_counter() - started, usage.ru_utime + usage.ru_stime))
-    return statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs)
-
-
 def run(_nodes: int) -> None:
-    compileall.compile_dir(Path(deskfit.__file__).parent, quiet=1)  # as pip does; a checkout may have no bytecode
     with tempfile.TemporaryDirectory(prefix="deskfit-bench-") as name:
-        loads: dict[Path, float] = {}
+        loads: dict[Path, Cost] = {}
         for title, (cluster, arguments) in questions(Path(name)).items():
             if cluster not in loads:
-                loads[cluster], processor = _timed(sys.executable, "-c", _LOAD, cluster)
-                print(
-                    f"  loading {cluster.stat().st_size >> 20} MiB: {loads[cluster]:.1f} s ({processor:.1f} s of CPU)"
-                )
-            seconds, processor = _timed(DESKFIT, "plan", *arguments, "--cluster", cluster)
-            print(
-                f"  {title}: {seconds:.1f} s ({processor:.1f} s of CPU), {seconds / loads[cluster]:.1f} times the load"
-            )
+                loads[cluster] = cost_of(*LOAD, cluster, runs=1)
+                print(f"  loading {cluster.stat().st_size >> 20} MiB: {loads[cluster].seconds:.1f} s")
+            seconds = cost_of(DESKFIT, "plan", *arguments, "--cluster", cluster, runs=1).seconds
+            print(f"  {title}: {seconds:.1f} s, {seconds / loads[cluster].seconds:.1f} times the load")

@@ -7,7 +7,7 @@ The names in `__all__` are the public API, which docs/api.md describes. Nothing 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Attempt",
     "AuditFinding",

@@ -1,7 +1,8 @@
 """What one judgement works with. It is a value, so that a caller can ask "what if" by replacing a part."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from deskfit.engine.settings import MODES, Mode, Settings
 from deskfit.fleet.fleet import Fleet
@@ -25,10 +26,11 @@ class Context:
     budget: StepBudget
     notes: bool = True  # false in the webhook, which shows no notes and names no pods
     time: float | None = None  # in seconds since 1970, if the caller has a clock
+    memo: dict[type, Any] = field(default_factory=dict)  # what the judgements of one command or review share
 
     def on(self, fleet: Fleet) -> "Context":
         """Returns the same settings and profiles over another fleet."""
-        return replace(self, fleet=fleet, injector=Injector(self.hardware, fleet))
+        return replace(self, fleet=fleet, injector=Injector(self.hardware, fleet), memo={})
 
     def with_new_budget(self) -> "Context":
         """Returns a copy with a full budget, for one of many judgements that a command makes."""

@@ -146,3 +146,22 @@ BAD_CALLS = {
 def test_bad_input_raises_the_one_exception(cluster, call, cause):
     with pytest.raises(InputError, match=cause):
         call(cluster)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"lose": {"topology.kubernetes.io/zone": "zone-a"}},
+        {"drain": {"kubernetes.io/hostname": "l4-a"}},
+        {"lose": b"node/l4-a"},
+        {"lose": [("zone", "a")]},
+        {"want": ["cad"]},
+        {"want": {"cad": "2"}},
+        {"add": "node/l4-a=1"},
+        {"want": {"cad": 1}, "namespace": 7},
+    ],
+    ids=str,
+)
+def test_a_plan_with_a_wrong_type_is_refused(cluster, question):
+    with pytest.raises(InputError, match=list(question)[-1]):
+        cluster.plan(**question)

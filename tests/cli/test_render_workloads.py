@@ -202,3 +202,21 @@ VALUES = st.recursive(
 )
 def test_any_change_can_be_spliced(old, new, flow):
     assert yaml.safe_load(spliced(yaml.safe_dump(old, default_flow_style=flow), old, new)) == new
+
+
+@pytest.mark.parametrize("head", ["|", "|+", ">-"])
+def test_a_block_scalar_at_the_end_keeps_its_lines_and_the_comment_after_it(head):
+    script = f"        args:\n        - {head}\n          start\n          # part of the script\n\n# about the next\n"
+    text = SPREAD.replace(
+        "      labels:\n        app: web", "      labels:\n        deskfit.io/profile: cad\n        app: web"
+    )
+    text = text.partition("        resources:")[0] + script
+    result = render(text)
+    before, after = (yaml.safe_load(one)["spec"]["template"]["spec"]["containers"][0] for one in (text, result.out))
+    assert (after["args"], "resources" in after, result.out.count("# about the next")) == (before["args"], True, 1)
+
+
+def test_line_ends_are_kept():
+    assert render(COMMENTED.replace("\n", "\r\n")).out == render(COMMENTED).out.replace("\n", "\r\n")
+    untouched = COMMENTED.partition("---")[0].replace("\n", "\r\n", 2)
+    assert render(untouched + "---" + COMMENTED.partition("---")[2]).out.startswith(untouched)

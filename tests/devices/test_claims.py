@@ -224,8 +224,8 @@ def network_attached():
 @pytest.mark.parametrize(
     ("objects", "said"),
     [
-        ([*machine("a", gpu(**TAINTED)), template()], "is tainted"),
-        ([*machine("a", gpu(consumesCounters=[{"counterSet": "x"}])), template()], "shared counters"),
+        ([*machine("a", gpu(**TAINTED)), template(asking(tolerations=[{"operator": "Exists"}]))], "is tainted"),
+        ([*machine("a", gpu(consumesCounters=[{"counterSet": "x", "counters": {"a": {}}}])), template()], "counters"),
         ([*machine("a", gpu(allowMultipleAllocations=True)), template()], "shared between claims"),
         ([*TWO_L4, network_attached(), template()], "several nodes"),
         ([*TWO_L4, template(asking(capacity={"requests": {"memory": "1Gi"}}))], "share of a device"),

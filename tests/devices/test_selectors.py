@@ -134,3 +134,19 @@ def test_without_the_extra_the_verdict_is_unknown_and_names_it(monkeypatch):
         for cache in caches:
             cache.cache_clear()
     assert judgement.verdict == "unknown" and "deskfit[dra]" in finding(judgement, "not-modelled").message
+
+
+@pytest.mark.parametrize(
+    "doubling",
+    [
+        "[1]" + ".map(x, {x: x})" * 14,
+        "[1]" + ".map(x, {x: x})" * 30,
+        "optional.of(1)" + ".optMap(x, {x: x})" * 14,
+        "cel.bind(x, 1, " + "cel.bind(x, {x: x}, " * 14 + "[x]" + ")" * 15,
+    ],
+    ids=len,
+)
+def test_a_selector_whose_types_double_is_never_compiled(monkeypatch, doubling):
+    monkeypatch.setattr(cel, "DeviceSelector", None)
+    with pytest.raises(Unmodelled, match="work to compile"):
+        compiled(f"size({doubling}) > 0")

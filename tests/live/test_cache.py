@@ -11,6 +11,7 @@ from deskfit.kube import cache as module
 from deskfit.kube.cache import ClusterCache
 from deskfit.model.findings import Verdict
 from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS, POD, PROFILE, WORKLOAD_KINDS
+from tests.devices.builders import claim
 from tests.support.cluster import deployment, pod
 from tests.support.webhook import gpu_node, profile, three_zones
 
@@ -135,3 +136,26 @@ def test_a_stored_workload_is_judged_as_the_whole_one_but_holds_no_secrets():
     assert "hunter2" not in str(stored)
     assert view.engine.judge(stored) == view.engine.judge(whole)
     assert view.workloads.using("another") == []
+
+
+@pytest.mark.parametrize(
+    "put", [ClusterCache.put, lambda view, *obj: view.prepared_put(*obj)()], ids=["small", "large"]
+)
+def test_a_pod_past_the_limits_still_holds_its_card(put):
+    view, huge = synced(), pod("huge", "studio", "zonal", nodeName="large-a")
+    huge["metadata"]["labels"] = {f"a{number}": "" for number in range(10_001)} | huge["metadata"]["labels"]
+    huge["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": "1"}}
+    put(view, POD, huge)
+    held = view.engine.fleet.pods.get("studio", "huge")
+    assert (held.requests["nvidia.com/gpu"], held.labels["deskfit.io/profile"]) == (1, "zonal")
+    assert (view.clipped, view.sync_status.rejected[POD]) == ({("Pod", "studio", "huge")}, set())
+    view.remove(POD, "studio", "huge")
+    assert not view.clipped
+
+
+def test_a_claim_past_the_limits_leaves_the_view_whole():
+    view, huge = synced(), claim()
+    huge["spec"]["devices"]["requests"][0]["exactly"]["tolerations"] = [{"operator": "Exists"}] * 10_001
+    huge["metadata"]["ownerReferences"] = [{"kind": "ConfigMap", "name": f"c{number}"} for number in range(10_001)]
+    view.put(KINDS["ResourceClaim"], huge)
+    assert (len(view.clipped), view.sync_status.incomplete) == (1, set())

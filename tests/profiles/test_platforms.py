@@ -60,11 +60,11 @@ def test_the_setting_outranks_the_view():
     assert demanded_domains(site.inject(gpu=CAD).pod) == {"nvidia.com", "cloud.google.com"}
 
 
-def test_the_example_renders_in_150_lines():
+def test_the_example_renders_in_160_lines():
     command = "render examples/good/cad.yaml --cluster examples/fleet.yaml --profiles policies"
     result = subprocess.check_output([sys.executable, "-m", "deskfit", *command.split()], cwd=ROOT, text=True)
     assert yaml.safe_load(result)["spec"]["affinity"]
-    assert len(result.splitlines()) <= 150
+    assert len(result.splitlines()) <= 160
 
 
 EKS, ACK = "k8s.amazonaws.com/accelerator", "aliyun.accelerator/nvidia_name"

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from kubernetes.config import incluster_config
 
-from deskfit.kube import client as module
+from deskfit.kube import login
 from deskfit.kube.client import Api, Conflict, Expired, Forbidden, LoginError, NotFound, Unreachable
 
 
@@ -121,7 +121,7 @@ def test_in_a_pod_a_rotated_token_is_picked_up(plane, kubeconfig, tmp_path, maps
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", plane.url.rpartition(":")[2])
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(shutil.copy(plane.ca, tmp_path)))
-    monkeypatch.setattr(module, "_OWN_NAMESPACE", tmp_path / "namespace")
+    monkeypatch.setattr(login, "_OWN_NAMESPACE", tmp_path / "namespace")
     no_minute_to_wait = SimpleNamespace(datetime=datetime, timedelta=lambda **_: timedelta(0))
     monkeypatch.setattr(incluster_config, "datetime", no_minute_to_wait)
     api = Api.in_cluster()

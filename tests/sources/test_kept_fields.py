@@ -29,7 +29,8 @@ def test_a_snapshot_gives_the_answers_of_its_cluster(case, tmp_path):
     empty = [{"apiVersion": "v1", "kind": f"{kind}List", "items": []} for kind in listed_in(case / "cluster.yaml")]
     cluster = write(tmp_path / "cluster", "\n".join(map(json.dumps, [*empty, *objects])))
     whole = answers(case, cluster)
-    assert run("snapshot", "--cluster", cluster, "-o", cluster).status == 0
+    assert run("snapshot", "--cluster", cluster, "-o", tmp_path / "snapshot").status == 0
+    (tmp_path / "snapshot").replace(cluster)
     assert answers(case, cluster) == whole
 
 

@@ -1,6 +1,6 @@
 """What scripts rely on: each command's options, and the fields and types of its JSON.
 
-tests/data/cli-surface-0.1.0.json is what `python -m tests.support.cli_surface` printed with the code of release 0.1.0.
+Each tests/data/cli-surface-*.json is what `python -m tests.support.cli_surface` printed with that release's code.
 """
 
 import json

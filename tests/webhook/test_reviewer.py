@@ -1,6 +1,7 @@
 """What happens around the engine when it fails or takes long. It does neither at will, so its calls are replaced."""
 
 import asyncio
+import base64
 import itertools
 import json
 import logging
@@ -120,8 +121,7 @@ def test_one_namespaces_costly_reviews_let_another_pass_on_the_loop(monkeypatch)
     assert order == ["loud", "quiet"] + ["loud"] * 19
 
 
-@pytest.mark.parametrize(("path", "allowed"), [("/validate", True), ("/mutate", False)])
-def test_a_large_review_never_runs_on_the_loop_however_busy_the_worker_is(monkeypatch, path, allowed):
+def test_a_large_workload_is_never_judged_on_the_loop_however_busy_the_worker_is(monkeypatch):
     threads = set()
 
     def decide(*_, **__):
@@ -130,12 +130,28 @@ def test_a_large_review_never_runs_on_the_loop_however_busy_the_worker_is(monkey
 
     async def scenario():
         harness = Harness()
-        return await asyncio.gather(*(harness.ask(path, size=1 << 20) for _ in range(20)))
+        return await asyncio.gather(*(harness.ask("/validate", size=1 << 20) for _ in range(20)))
 
-    monkeypatch.setattr(module, path[1:], decide)
+    monkeypatch.setattr(module, "validate", decide)
     last = asyncio.run(scenario())[-1]
-    assert (last["allowed"], "too busy" in said(last)) == (allowed, True)
+    assert (last["allowed"], "too busy" in said(last)) == (True, True)
     assert threads and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("size", [1000, 1 << 20])
+@pytest.mark.parametrize(
+    "obstacle", [AsyncMock(side_effect=Busy), lambda *_, **__: asyncio.Future()], ids=["full", "slow"]
+)
+def test_a_busy_webhook_injects_the_default_choice(monkeypatch, size, obstacle):
+    async def scenario():
+        harness = Harness()
+        harness.reviewer.engine.put(profile("cad", gpu={"minMemory": "24Gi"}, whenFull="deny"))
+        monkeypatch.setattr(harness.reviewer, "_decide", obstacle)
+        return await harness.ask("/mutate", size=size), harness.errors("overload")
+
+    monkeypatch.setattr(module, "_LONGEST_CHOICE", 0.01)
+    response, errors = asyncio.run(scenario())
+    assert (response["allowed"], b"nvidia.com/gpu" in base64.b64decode(response["patch"]), errors) == (True, True, 1)
 
 
 def test_a_burst_of_pods_with_a_new_profile_fetches_it_once():

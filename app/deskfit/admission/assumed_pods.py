@@ -68,6 +68,7 @@ class AssumedPods:
         # Where Pending pods can go, with the fleet's version then. An entry goes with its pod's record.
         self.examined: WeakKeyDictionary[Waiting, tuple[int, QueuedPod | None]] = WeakKeyDictionary()
         self.under_any_choice: WeakKeyDictionary[Waiting, tuple[Hashable, QueuedPod]] = WeakKeyDictionary()
+        self.stuck_rivals: dict[Hashable, list[tuple[QueuedPod, int]]] = {}  # replaced, and never written to
         self._lock = threading.Lock()
         self._version = 0
         self._holds: OrderedDict[AssumedKey, AssumedPod] = OrderedDict()

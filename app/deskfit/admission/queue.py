@@ -32,6 +32,7 @@ from deskfit.solver.problem import UNLIMITED
 
 MOST_SETS = 256  # of like Pending pods; a review looks at those that changed last
 _MOST_NEWLY_REFUSED = 12
+_MOST_KEPT = 8  # lists of stuck pods
 _MOST_ENTRIES = 128  # labels, and the namespaces and values of anti-affinity terms
 _STEPS_PER_FILTERING = 20
 _BYTES_PER_STEP = 100
@@ -77,10 +78,18 @@ class SchedulingQueue:
     """The pods that are ahead of one Pod. Those of `scenario.without` are left out."""
 
     def __init__(
-        self, context: Context, scenario: Scenario, assumed: AssumedPods, holds: Sequence[AssumedPod], *, whole: bool
+        self,
+        context: Context,
+        scenario: Scenario,
+        namespace: str,
+        assumed: AssumedPods,
+        holds: Sequence[AssumedPod],
+        *,
+        whole: bool,
     ) -> None:
         """With `whole`, it looks at every Pending pod, however long that takes."""
         self._context, self._scenario, self._assumed, self._holds = context, scenario, assumed, holds
+        self._namespace, self._is_complete = namespace, True
         self._most_sets = None if whole else MOST_SETS
         self._refused_left = UNLIMITED if whole else _MOST_NEWLY_REFUSED
 
@@ -99,14 +108,40 @@ class SchedulingQueue:
     @lazy
     def ahead(self) -> Ahead:
         """The Pods that were just admitted, and the Pending pods that may want a GPU."""
-        found, fleet = [(one, 1) for one in self.held if one.reach or one.pools], self._context.fleet
-        for pod, slots in self._sets(fleet.pods.pending):
+        held = [(one, 1) for one in self.held if one.reach or one.pools]
+        return held + self._rivals(self._context.fleet.pods.pending) + self._stuck_rivals()
+
+    def _rivals(self, groups: dict[Hashable, Slots]) -> Ahead:
+        found, fleet = [], self._context.fleet
+        for pod, slots in self._sets(groups):
             is_rival = PROFILE_LABEL in pod.labels or pod.unallocated or any("/" in name for name in pod.requests)
             if pod.waiting and is_rival and (one := self._examine(pod.waiting)) and (one.reach or one.pools):
                 templates = () if pod.waiting.has_claims else one.pod.unallocated
                 if not any(why_no_claim(fleet, pod.namespace, each) for each in templates if each.template):
                     found.append((one, len(slots) - self._allocated(pod, slots)))
         return [(one, number) for one, number in found if number]
+
+    def _stuck_rivals(self) -> Ahead:
+        """Stuck pods can be many, and seldom change. So their list is kept, with other namespaces' pods merged."""
+        fleet, kept = self._context.fleet, self._assumed.stuck_rivals
+        leaves_one_out = any(slot in fleet.pods.unbound for slot in self._scenario.without)
+        if leaves_one_out or not (fleet.pods.stuck and self._most_sets):
+            return self._rivals(fleet.pods.stuck)
+        revisions = fleet.revision(kinds.QUOTA), fleet.revision(kinds.CLAIM_TEMPLATE)
+        version = fleet.version, fleet.pods.stuck_changes, revisions
+        if (known := kept.get((self._namespace, version))) is not None:
+            return known
+        merged: dict[Hashable, tuple[QueuedPod, int]] = {}
+        self._is_complete = True
+        for one, number in self._rivals(fleet.pods.stuck):
+            pod = one.pod
+            needs = frozenset(pod.requests.items()), pod.namespace, pod.priority, pod.claims, pod.unallocated
+            key = id(one) if pod.namespace == self._namespace else (needs, one[1:])
+            merged[key] = one, number + (merged[key][1] if key in merged else 0)
+        if self._is_complete:
+            latest = dict(islice(kept.items(), _MOST_KEPT))
+            self._assumed.stuck_rivals = {(self._namespace, version): list(merged.values()), **latest}
+        return list(merged.values())
 
     def admitted_to(self, namespace: str) -> Iterator[PodInfo]:
         """Yields the Pods that were just admitted to a namespace, whether or not they can take a seat."""
@@ -152,6 +187,7 @@ class SchedulingQueue:
             return known[1]
         self._refused_left -= waiting.tried
         if (waiting.tried and self._refused_left < 0) or not can_afford(context, waiting):
+            self._is_complete = False
             return None
         found = None
         with suppress(TooMuchWork):

@@ -56,7 +56,9 @@ def new_pod_of(
 ) -> NewPod:
     """Sets a Pod, as the mutating webhook sees it, among the pods ahead. Those in the slots `without` do not count."""
     scenario = Scenario.of(context, {*without, *_predecessors(context.fleet, pod, namespace)})
-    queue = SchedulingQueue(context, scenario, AssumedPods() if assumed is None else assumed, holds, whole=whole)
+    queue = SchedulingQueue(
+        context, scenario, namespace, AssumedPods() if assumed is None else assumed, holds, whole=whole
+    )
     return NewPod(context, pod, profile, namespace, scenario, queue)
 
 

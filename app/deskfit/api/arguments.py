@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from deskfit.engine.settings import Mode
+from deskfit.kube.client import Api
 from deskfit.manifests.text import Buffer, Input, InputError
 from deskfit.model.findings import RULES, Finding, Severity, Verdict
 from deskfit.model.names import NAMESPACE_RULE, is_namespace_name
@@ -22,13 +23,15 @@ CAN_FAIL_ON = (*(verdict.value for verdict in Verdict if verdict is not Verdict.
 
 
 def checked_namespace(name: str | None) -> str | None:
-    if name and not is_namespace_name(name):
+    if name not in (None, "") and not is_namespace_name(name):
         raise InputError("namespace", None, NAMESPACE_RULE)
     return name or None
 
 
 def as_names(given: str | Iterable[str], argument: str) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names: list[Any] = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping) else [given]
+    )
     if not all(isinstance(name, str) for name in names):
         raise InputError(argument, None, "takes a string, or a list of them")
     return names
@@ -101,3 +104,10 @@ class Policy(NamedTuple):
 
     def refuses(self, verdict: Verdict) -> bool:
         return verdict.value in self.fail_on
+
+
+def logged_in(kubeconfig: PathLike | None, context: str | None) -> Api:
+    """Raises InputError for a wrong type, and ApiError."""
+    if not isinstance(kubeconfig, str | os.PathLike | None) or not isinstance(context, str | None):
+        raise InputError("kubeconfig", None, "takes a path, and a context's name as a string")
+    return Api.from_kubeconfig(Path(kubeconfig) if kubeconfig else None, context)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Self
 
 from deskfit.api import checking, explaining, inspecting, rendering
@@ -17,6 +16,7 @@ from deskfit.api.arguments import (
     as_inputs,
     as_names,
     checked_namespace,
+    logged_in,
 )
 from deskfit.api.checking import read_base
 from deskfit.api.inputs import Inputs
@@ -32,7 +32,6 @@ from deskfit.api.results import (
 )
 from deskfit.api.view import FileOrigin, LiveOrigin, Origin, Progress, View, api_errors_as_input, no_progress
 from deskfit.engine.engine import Engine
-from deskfit.kube.client import Api
 from deskfit.manifests.load import load_profiles, load_settings
 from deskfit.plan.planning import Question
 from deskfit.plan.results import Plan
@@ -95,7 +94,7 @@ class Cluster:
         """Reads the cluster that kubectl would use. The default namespace is the context's."""
         engine = _engine(settings)
         with api_errors_as_input():
-            api = Api.from_kubeconfig(Path(kubeconfig) if kubeconfig else None, context)
+            api = logged_in(kubeconfig, context)
         origin = LiveOrigin(engine, api, progress)
         return cls(_view(engine, origin, profiles, namespace or api.namespace, progress, origin.warnings))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from deskfit.api.arguments import Policy
 from deskfit.api.inputs import Inputs
@@ -10,7 +11,6 @@ from deskfit.api.results import AuditReport, CapacityReport, Inventory
 from deskfit.api.view import View
 from deskfit.model import kinds
 from deskfit.model.fields import descend
-from deskfit.model.workloads import Workload
 from deskfit.plan.node_selection import BadQuestion
 from deskfit.plan.planning import BadManifest, Question, describe_pending, make_plan
 from deskfit.plan.results import Plan
@@ -19,6 +19,8 @@ from deskfit.reports.capacity import NodeSurvey, count_seats, fleet_map, map_of_
 from deskfit.reports.drafts import drafts, hand_written
 from deskfit.reports.drift import knows_profiles
 from deskfit.reports.seat_kinds import seat_kinds
+
+_Item = TypeVar("_Item")
 
 
 def capacity(view: View, names: Sequence[str], namespace: str | None, *, with_map: bool) -> CapacityReport:
@@ -29,7 +31,8 @@ def capacity(view: View, names: Sequence[str], namespace: str | None, *, with_ma
     if namespace and "Namespace" in context.fleet.listed and namespace not in context.fleet.namespaces:
         raise view.error(f"has no namespace {namespace}")
     survey = NodeSurvey(context, view.lookup)
-    found = [count_seats(context, survey, name, namespace) for name in sorted(set(names or context.profiles))]
+    chosen = sorted(set(names or context.profiles))
+    found = [count_seats(context, survey, name, namespace) for name in _with_progress(view, "Counting seats", chosen)]
     return CapacityReport(
         results=tuple(found),
         warnings=view.stale_warnings(),
@@ -50,7 +53,11 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
     machines = view.running_workloads(namespace, ("VirtualMachine", "VirtualMachineInstance"))
     failed = view.require_cluster().failed_desktops()
     faults = find_faults(
-        engine.context(), _with_progress(view, running.workloads), namespace, failed=failed, machines=machines.workloads
+        engine.context(),
+        _with_progress(view, "Auditing", running.workloads),
+        namespace,
+        failed=failed,
+        machines=machines.workloads,
     )
     unchecked = [f"{kind}s" for kind in running.unlisted]
     if not knows_profiles(engine.context()):
@@ -67,11 +74,11 @@ def audit(view: View, namespace: str | None, policy: Policy) -> AuditReport:
     )
 
 
-def _with_progress(view: View, workloads: list[Workload]) -> Iterator[Workload]:
-    with view.progress("Auditing") as advance:
-        for done, workload in enumerate(workloads):
-            advance(done, len(workloads))
-            yield workload
+def _with_progress(view: View, description: str, items: Sequence[_Item]) -> Iterator[_Item]:
+    with view.progress(description) as advance:
+        for done, item in enumerate(items):
+            advance(done, len(items))
+            yield item
 
 
 def inventory(view: View) -> Inventory:

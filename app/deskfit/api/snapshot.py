@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 
-from deskfit.api.arguments import PathLike, as_input
+from deskfit.api.arguments import PathLike, as_input, logged_in
 from deskfit.api.view import READING, Progress, api_errors_as_input, no_progress
 from deskfit.engine.engine import Engine
-from deskfit.kube.client import Api
 from deskfit.kube.listing import each_object
 from deskfit.manifests.load import require_nodes_or_pools
 from deskfit.manifests.reading import ClusterFile
 from deskfit.manifests.snapshot import Header, SnapshotWriter, trim
 from deskfit.model import kinds
-from deskfit.model.fields import InvalidObject, Json, identity
+from deskfit.model.fields import InvalidObject, Json, identity, put_or_clip
 
 _SAVED_KINDS = [kind.name for kind in kinds.ALL if kind.kept]
 
@@ -48,11 +46,11 @@ class Snapshot:
         kept, started = _Kept(), datetime.now(UTC)
         rejected, warnings = set(), []
         with progress(READING) as advance, api_errors_as_input():
-            api = Api.from_kubeconfig(Path(kubeconfig) if kubeconfig else None, context)
+            api = logged_in(kubeconfig, context)
             listing = each_object(api, _SAVED_KINDS, lambda _kind, number: advance(number, None))
             for obj in listing:
                 try:
-                    kept.add(obj)
+                    put_or_clip(kept.add, obj)
                 except InvalidObject as error:
                     warnings.append(f"left out {obj['kind']} {'/'.join(filter(None, identity(obj, '')))}: {error}")
                     rejected.add(obj["kind"])

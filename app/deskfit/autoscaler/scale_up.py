@@ -93,7 +93,7 @@ class Growth:
         return True
 
     def _may_publish(self, pool: Pool) -> bool:
-        """Whether a pool's new nodes may have the devices that the pod claims, going by its members or its resources."""
+        """Whether a pool's new nodes may have the devices that the pod claims, by its members or its resources."""
         state = self._filtered.state(DynamicResources)
         if state is None or not state.needs.to_allocate:
             return True

@@ -18,7 +18,7 @@ def stalled_pools(context: Context, time: float) -> set[PoolKey]:
     fleet, found = context.fleet, set[PoolKey]()
     if not fleet.pools or context.blind:
         return found
-    first = fleet.pods.each(next(iter(slots)) for slots in fleet.pods.pending.values())
+    first = fleet.pods.each(next(iter(slots)) for slots in fleet.pods.stuck.values())
     waiting = [pod.waiting for pod in first if pod.waiting and pod.waiting.tried and PROFILE_LABEL in pod.labels]
     overdue = [one for one in waiting if 0 < one.released <= time - context.settings.pool_timeout_seconds]
     for one in sorted(overdue, key=lambda one: one.released)[:_MOST_EXAMINED]:

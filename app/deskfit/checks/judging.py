@@ -54,7 +54,7 @@ def _judge(context: Context, workload: Workload, old: Workload | None) -> Judgem
     manifest = workload.manifest
     result = evaluate(context, workload, old)
     findings: Iterable[Finding] = context.settings.adjust(
-        _limited([*_findings(context, result), *_later(context, result, old)])
+        _limited([*findings_of(context, result), *_later(context, result, old)])
     )
     findings = _with_working_fixes(context, sorted(findings, key=lambda finding: _RANK[finding.severity]), result, old)
     if old and any(finding.severity is Severity.ERROR for finding in findings) and _no_worse(context, result, old):
@@ -122,7 +122,7 @@ def _parse_old(manifest: Json | None, namespace: str) -> Workload | None:
         return None  # it was never accepted, so there is nothing to update
 
 
-def _findings(context: Context, result: Evaluation) -> Iterator[Finding]:
+def findings_of(context: Context, result: Evaluation) -> Iterator[Finding]:
     check, fit = result.check, result.check.fit
     yield from result.findings
     if fit and result.counted:

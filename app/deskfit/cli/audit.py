@@ -21,7 +21,6 @@ from deskfit.cli.options import (
     ViewOptions,
     namespace_option,
     open_cluster,
-    without_collection,
 )
 from deskfit.cli.report import finding_lines, unchecked_line
 from deskfit.cli.terminal import FAILED, PASSED, counted, painter, print_json, warn
@@ -47,8 +46,7 @@ def audit(
     """
     options = ViewOptions.of(locals())
     opened = open_cluster(options)
-    with without_collection():
-        report = opened.audit(namespace=namespace, strict=strict)
+    report = opened.audit(namespace=namespace, strict=strict)
     warn(report.warnings)
     if output_format is Format.JSON:
         audited = {"pods": report.pods, "workloads": report.workloads}

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 import typer
 
 from deskfit import Cluster
-from deskfit.cli.terminal import progress, warn
+from deskfit.cli.terminal import check_output, progress, warn
 from deskfit.manifests.text import STDIN
 from deskfit.model.names import NAMESPACE_RULE, is_namespace_name
 
@@ -95,11 +95,12 @@ class ViewOptions:
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Pauses the garbage collector. Reading makes millions of objects and no cycles, so it would only waste time."""
+    """Pauses the garbage collector while a cluster is read. That makes millions of objects, and no cycles."""
     gc.disable()
     try:
         yield
     finally:
+        gc.freeze()  # so that later collections pass over them
         gc.enable()
 
 
@@ -118,6 +119,8 @@ def namespace_option(help: str) -> object:
 def check_html(html: Path | None) -> None:
     if str(html) == "-":
         raise typer.BadParameter("needs the name of a file", param_hint="--html")
+    if html:
+        check_output(html, "<title>Desktop ")
 
 
 def open_cluster(options: ViewOptions) -> Cluster:

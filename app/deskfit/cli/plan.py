@@ -22,7 +22,6 @@ from deskfit.cli.options import (
     check_html,
     namespace_option,
     open_cluster,
-    without_collection,
 )
 from deskfit.cli.page import plan_page
 from deskfit.cli.report import unchecked_line
@@ -79,17 +78,16 @@ def plan(
     wanted, added = _numbers(want, "--want", "PROFILE=N"), _numbers(add, "--add", "POOL=N or node/NAME=N")
     options.check_stdin(paths or ())
     opened = open_cluster(options)
-    with without_collection():
-        result = opened.plan(
-            paths or (),
-            want=wanted,
-            lose=lose or (),
-            drain=drain or (),
-            add=added,
-            waves=waves,
-            namespace=namespace,
-            with_maps=bool(html),
-        )
+    result = opened.plan(
+        paths or (),
+        want=wanted,
+        lose=lose or (),
+        drain=drain or (),
+        add=added,
+        waves=waves,
+        namespace=namespace,
+        with_maps=bool(html),
+    )
     warn(result.warnings)
     if html:
         write_whole(html, plan_page(result, opened.taken_at, namespace))

@@ -15,7 +15,7 @@ from deskfit.cli.options import (
     ViewOptions,
     without_collection,
 )
-from deskfit.cli.terminal import counted, progress, warn, write_whole
+from deskfit.cli.terminal import check_output, counted, progress, warn, write_whole
 from deskfit.manifests.text import STDIN
 
 
@@ -34,6 +34,8 @@ def snapshot(
     It reads the cluster that kubectl would use or, with --cluster, cuts down a file that kubectl printed.
     """
     ViewOptions.of(locals())  # refuses a file beside a live cluster
+    if output and str(output) != STDIN:
+        check_output(output, "ClusterSnapshot", cluster)
     with without_collection():
         if cluster:
             taken = Snapshot.from_file(cluster, progress=progress)

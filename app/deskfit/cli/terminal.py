@@ -1,6 +1,7 @@
 """What every command puts out: exit statuses, errors, colour, progress and files."""
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -73,13 +74,27 @@ def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
 Paint = Callable[[str, str], str]
 
 
+def check_output(path: Path, mark: str, source: Path | None = None) -> None:
+    """Refuses to replace the command's input, or a file whose beginning lacks the `mark` of the command's own files."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return  # writing says what is wrong with it, if anything
+    with path.open("rb") as file:
+        beginning = file.read(2048)
+    if source and os.path.exists(source) and path.samefile(source):
+        raise InputError(display_name(path), None, "is the input too, and would be lost; name another file")
+    if beginning and mark.encode() not in beginning.replace(b"\0", b""):
+        raise InputError(display_name(path), None, "was not written by this command; remove it, or name another file")
+
+
 def write_whole(path: Path, text: str, what: str = "") -> None:
-    """Writes a file, and says so. A failure leaves the earlier file as it was."""
+    """Writes a file, and says so. It keeps the earlier file's mode, and a failure leaves that file as it was."""
     is_device = path.exists() and not path.is_file()
     target = Path(os.path.realpath(path))
     draft = path if is_device else target.with_name(f".{target.name}.{os.getpid()}")
     try:
         with draft.open("w", encoding="ascii", newline="\n") as stream:
+            if target.is_file():
+                shutil.copymode(target, draft)
             stream.write(text)
         if not is_device:
             draft.replace(target)

@@ -1,9 +1,12 @@
 """Instant queries to Prometheus, or to anything that serves its HTTP API."""
 
 import math
+import socket
 import ssl
-from collections.abc import Sequence
-from contextlib import closing
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
@@ -64,8 +67,9 @@ class Prometheus:
         try:
             with closing(self._connect(timeout=_TIMEOUT_SECONDS)) as connection:
                 connection.request("GET", path, headers=self._credentials())
-                response = connection.getresponse()
-                return response.status, response.read(_MOST_BYTES)
+                with _cut_off(connection.sock, _TIMEOUT_SECONDS):
+                    response = connection.getresponse()
+                    return response.status, response.read(_MOST_BYTES)
         except (HTTPException, OSError, UnicodeError) as error:
             raise PrometheusError(f"cannot reach {self._url}: {error}") from None
 
@@ -79,3 +83,22 @@ class Prometheus:
         if not (token.isascii() and token.isprintable()):
             raise PrometheusError(f"{self._token_file} does not hold a bearer token")
         return {"Authorization": f"Bearer {token}"}
+
+
+@contextmanager
+def _cut_off(connection: socket.socket, seconds: float) -> Iterator[None]:
+    """Limits a whole answer. A socket's own timeout starts again with every byte."""
+    with socket.fromfd(connection.fileno(), connection.family, connection.type) as twin:
+        timer, deadline = threading.Timer(seconds, _shut_down, [twin]), time.monotonic() + seconds
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"its answer took more than {seconds:g} s")
+
+
+def _shut_down(connection: socket.socket) -> None:
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

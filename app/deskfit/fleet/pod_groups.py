@@ -49,7 +49,7 @@ def leave(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
 
 
 def copy_groups(index: dict[_Key, Slots]) -> dict[_Key, Slots]:
-    return {key: group.copy() if isinstance(group, dict) else group for key, group in index.items()}
+    return index | {key: group.copy() for key, group in index.items() if type(group) is dict}
 
 
 class Candidates(NamedTuple):

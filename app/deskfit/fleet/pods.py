@@ -43,7 +43,9 @@ class PodIndex:
         self.unbound: dict[int, None] = {}
         # Those of them that are not terminating, in sets of like pods. The set that changed last comes last.
         self.pending: dict[Hashable, Slots] = {}
-        self.queued: dict[Hashable, Slots] = {}  # the same for those behind deskfit's gate
+        self.stuck: dict[Hashable, Slots] = {}  # but those that the scheduler has refused, or a gate holds, are here
+        self.queued: dict[Hashable, Slots] = {}  # and those behind deskfit's gate here
+        self.stuck_changes = 0
         self.unallocated: dict[int, None] = {}  # assumed on a node, with device claims that hold nothing yet
         self.anti_affinity_index = AntiAffinityIndex()
         self._nodes = nodes
@@ -70,6 +72,7 @@ class PodIndex:
         twin.priority, twin.priorities = self.priority.copy(), self.priorities.copy()
         twin.unbound, twin.anti_affinity_index = self.unbound.copy(), self.anti_affinity_index.copy()
         twin.pending, twin.queued = copy_groups(self.pending), copy_groups(self.queued)
+        twin.stuck = copy_groups(self.stuck)
         twin.unallocated = self.unallocated.copy()
         twin._labels, twin._usage = self._labels.copy(), self._usage.copy()
         twin._daemons_usage = self._daemons_usage.copy()
@@ -126,7 +129,9 @@ class PodIndex:
 
     def _file_waiting(self, pod: PodInfo, slot: int, change: Callable[[dict[Any, Slots], Any, int], None]) -> None:
         if pod.waiting and not pod.terminating:
-            groups = self.queued if pod.waiting.is_queued else self.pending
+            is_stuck = pod.waiting.tried or pod.waiting.gates
+            groups = self.queued if pod.waiting.is_queued else self.stuck if is_stuck else self.pending
+            self.stuck_changes += groups is self.stuck
             change(groups, key := (hash(pod.signature), pod.owner.kind, pod.waiting.state), slot)
             if change is enter:
                 groups[key] = groups.pop(key)

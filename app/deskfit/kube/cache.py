@@ -12,7 +12,7 @@ from deskfit.engine.engine import Engine
 from deskfit.fleet.fleet import State
 from deskfit.kube.listing import key_of
 from deskfit.kube.vanished import VanishedNodes
-from deskfit.model.fields import InvalidObject, Json, descend, only
+from deskfit.model.fields import InvalidObject, Json, descend, only, put_or_clip
 from deskfit.model.kept_fields import WORKLOAD_STATUS, project
 from deskfit.model.kinds import NODE, POD, PROFILE, WORKLOAD_KINDS, AnyKind
 from deskfit.model.names import PROFILE_LABEL
@@ -85,6 +85,7 @@ class ClusterCache:
         self.workloads = Workloads()
         self.vanished = VanishedNodes(engine.fleet.nodes, engine.settings.vanished_node_hours)
         self.statuses: dict[str, Json] = {}  # of each profile, as the API server has it
+        self.clipped: set[tuple[str, str, str]] = set()  # the objects that were too large to hold whole
         self._from_files: set[tuple[str, str]] = set()  # kinds and names that the cluster has no say in
         self._blind_since: float | None = time.monotonic()
         self._loans: dict[tuple[AnyKind, str], float] = {}
@@ -98,14 +99,22 @@ class ClusterCache:
         return all(self.sync_status.states.get(kind) is not State.LOADING for kind in kinds)
 
     def put(self, kind: AnyKind, obj: Json) -> None:
-        self._apply(kind, obj, partial(self._store, kind, obj))
+        self._apply(kind, obj, partial(put_or_clip, partial(self._store, kind), obj))
 
     def prepared_put(self, kind: AnyKind, obj: Json) -> Callable[[], None]:
         """Parses an object now, on any thread, and returns the rest of `put`. Parsing a large object is slow."""
+        if not (kind.namespaced and kind.parse):
+            return partial(self.put, kind, obj)
+        prepared: list[Callable[[], None]] = []
         try:
-            store = self._prepare(kind, obj)
+            was_clipped = put_or_clip(lambda whole: prepared.append(self._prepare(kind, whole)), obj)
         except Exception:
-            store = partial(self._store, kind, obj)  # it fails again in its turn, and is reported then
+            return partial(self.put, kind, obj)  # it fails again in its turn, and is reported then
+
+        def store() -> bool:
+            prepared[0]()
+            return was_clipped
+
         return partial(self._apply, kind, obj, store)
 
     def _prepare(self, kind: AnyKind, obj: Json) -> Callable[[], None]:
@@ -119,14 +128,16 @@ class ClusterCache:
         self.engine.holds.settle(obj, self.engine.fleet.pods)
         self.engine.fleet.pods.put(pod)
 
-    def _apply(self, kind: AnyKind, obj: Json, store: Callable[[], None]) -> None:
+    def _apply(self, kind: AnyKind, obj: Json, store: Callable[[], bool]) -> None:
         key = key_of(obj)
         if (kind.name, key[1]) in self._from_files:
             return
         self.changes += 1
         self._loans.pop((kind, key[1]), None)
         try:
-            store()
+            self.clipped.discard((kind.name, *key))
+            if store():
+                self.clipped.add((kind.name, *key))
         except Exception as error:
             self._reject(kind, key, error)
         else:
@@ -137,6 +148,7 @@ class ClusterCache:
             return
         self.changes += 1
         self.sync_status.report_rejected(kind, (namespace, name), False)
+        self.clipped.discard((kind.name, namespace, name))
         if kind is NODE:
             self.vanished.leave(name, time.time())
         else:

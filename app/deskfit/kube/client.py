@@ -7,7 +7,7 @@ cost several times the CPU and memory of raw JSON. Callers see only the errors d
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,10 @@ from typing import Any, Self
 from urllib.parse import urlencode
 
 import orjson
-from urllib3 import BaseHTTPResponse, PoolManager, Retry, Timeout
+from urllib3 import BaseHTTPResponse, HTTPHeaderDict, PoolManager, Retry, Timeout
 from urllib3.exceptions import HTTPError, InvalidHeader
+
+from deskfit.kube import login
 
 Json = dict[str, Any]
 
@@ -29,7 +31,6 @@ _MOST_RETRIES = 10  # as in client-go
 _LONGEST_RETRY_AFTER = 300.0
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class ApiError(Exception):
@@ -100,42 +101,31 @@ class Api:
     A failed call is repeated only if the API server asks for that with Retry-After, and its timeout leaves the time.
     """
 
-    def __init__(self, configuration: Any, namespace: str) -> None:
-        rest = _kubernetes().client.rest
+    def __init__(self, configuration: Any, namespace: str, headers: tuple[tuple[str, str], ...] = ()) -> None:
         configuration.connection_pool_maxsize = _CONNECTIONS
         self.host: str = configuration.host.rstrip("/")
         self.namespace = namespace
-        self._configuration = configuration
-        self._make_pool: Callable[[], PoolManager] = lambda: rest.RESTClientObject(configuration).pool_manager
+        self._configuration, self._headers = configuration, headers
         self._pool: tuple[str | None, PoolManager] | None = None
         self._login_lock = threading.Lock()
 
     @classmethod
     def from_kubeconfig(cls, path: Path | None = None, context: str | None = None) -> Self:
         """Logs in as kubectl would: without `path`, by $KUBECONFIG or ~/.kube/config."""
-        client, config = _kubernetes().client, _kubernetes().config
         location = str(path or os.environ.get("KUBECONFIG") or "~/.kube/config")
         if not any(Path(part).expanduser().exists() for part in location.split(os.pathsep)):
             raise LoginError(f"the kubeconfig {location} does not exist")
-        configuration = client.Configuration()
         try:
-            config.load_kube_config(location, context, configuration, persist_config=False)
-            chosen = _context(location, context)
+            return cls(*login.from_kubeconfig(location, context))
         except Exception as error:  # the loader lets through whatever a damaged file causes
             raise LoginError(f"cannot use the kubeconfig {location}: {_login_problem(error)}") from error
-        return cls(configuration, chosen.get("namespace") or "default")
 
     @classmethod
     def in_cluster(cls) -> Self:
-        """Logs in as the Pod's ServiceAccount, whose token is read again every minute."""
-        client, config = _kubernetes().client, _kubernetes().config
-        configuration = client.Configuration()
         try:
-            config.load_incluster_config(configuration)
-            namespace = _OWN_NAMESPACE.read_text().strip()
-        except (config.ConfigException, OSError) as error:
+            return cls(*login.in_cluster())
+        except Exception as error:
             raise LoginError(f"cannot use the Pod's ServiceAccount: {error}") from error
-        return cls(configuration, namespace)
 
     def get(self, path: str, *, timeout: float = 10, metadata_only: bool = False) -> Json:
         return self._call("GET", path, timeout=timeout, accept=_METADATA_ONLY if metadata_only else _JSON)
@@ -221,16 +211,15 @@ class Api:
         self, method: str, path: str, body: object, *, timeout: float, content_type: str = _JSON, accept: str = _JSON
     ) -> BaseHTTPResponse:
         pool, credentials = self._login()
+        headers = HTTPHeaderDict(
+            {"Accept": accept, "Content-Type": content_type, "User-Agent": "deskfit"} | credentials
+        )
+        headers.extend(self._headers)
         response = pool.request(
             method,
             self.host + path,
             body=None if body is None else orjson.dumps(body),
-            headers={
-                "Accept": accept,
-                "Content-Type": content_type,
-                "User-Agent": "deskfit",
-                **credentials,
-            },
+            headers=headers,
             timeout=Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
             retries=False,
             preload_content=False,
@@ -252,7 +241,7 @@ class Api:
                 settings = self._configuration.auth_settings().values()
                 certificate = self._configuration.cert_file  # an exec plugin may have replaced it
                 if self._pool is None or self._pool[0] != certificate:
-                    self._pool = (certificate, self._make_pool())
+                    self._pool = (certificate, login.connection_pool(self._configuration))
             except Exception as error:
                 raise LoginError(f"cannot log in to {self.host}: {_login_problem(error)}") from error
             return self._pool[1], {setting["key"]: setting["value"] for setting in settings if setting["value"]}
@@ -272,20 +261,6 @@ class Api:
             yield
         except (HTTPError, OSError) as error:
             raise Unreachable(f"cannot reach the API server at {self.host}: {error.__cause__ or error}") from error
-
-
-def _kubernetes() -> Any:
-    """Imports the kubernetes package on first use, since commands that read only files do not need it."""
-    import kubernetes.client.rest
-    import kubernetes.config.kube_config
-
-    return kubernetes
-
-
-def _context(location: str, name: str | None) -> Json:
-    merged = _kubernetes().config.kube_config.KubeConfigMerger(location).config
-    context: Json = merged["contexts"].get_with_name(name or merged["current-context"])["context"].value
-    return context
 
 
 def _login_problem(error: Exception) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from deskfit.engine.engine import Engine
 from deskfit.fleet.fleet import State
 from deskfit.kube.client import Api, ApiError, Forbidden, NotFound, Page
-from deskfit.model.fields import InvalidObject, Json
+from deskfit.model.fields import InvalidObject, Json, put_or_clip
 from deskfit.model.kinds import KINDS, NODE, PLACEMENT_KINDS, AnyKind
 
 # Parsing a page holds the interpreter's lock, so its size is the longest that a list can delay a request.
@@ -126,11 +126,15 @@ def load_live(
     listing, status = each_object(api, progress=progress), engine.fleet.sync_status
     status.expect(listing.states)
     left_out = []
+
+    def put(obj: Json) -> None:
+        engine.put(obj)
+        if watch:
+            watch(obj)
+
     for obj in listing:
         try:
-            engine.put(obj)
-            if watch:
-                watch(obj)
+            put_or_clip(put, obj)
         except InvalidObject as error:
             status.report_rejected(KINDS[obj["kind"]], key_of(obj), True)
             left_out.append(f"left out {obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {error}")

@@ -42,15 +42,20 @@ def rewritten(changes: Sequence[Rewrite]) -> str:
 
 
 def _parts(changes: list[Rewrite]) -> Iterator[str]:
-    """The YAML documents of one file."""
-    pending, line = list(reversed(changes)), 1
-    for text in _BEFORE_SEPARATOR.split(changes[0].document.source.head):
-        line += _terminated(text).count("\n")
+    """The YAML documents of one file, with its line ends."""
+    pending, line, source = list(reversed(changes)), 1, changes[0].document.source
+    for text in _BEFORE_SEPARATOR.split(source.head):
+        first, line = line, line + _terminated(text).count("\n")
         own = []
         while pending and pending[-1].document.first_line < line:
             own.append(pending.pop())
-        yield from (f"---\n{to_yaml(obj)}" for change in own for obj in change.prerequisites)
-        yield _document(text, own)
+        written, ends = _document(text, own), [source.line_end(number) for number in range(first, line)]
+        usual = "\r\n" if 2 * ends.count("\r\n") > len(ends) else "\n"
+        yield from (f"---\n{to_yaml(obj)}".replace("\n", usual) for change in own for obj in change.prerequisites)
+        if written == _terminated(text):
+            yield "".join(map(str.__add__, written.split("\n"), ends))
+        else:
+            yield written.replace("\n", usual)
 
 
 def _terminated(text: str) -> str:
@@ -160,6 +165,8 @@ def _can_enter(node: Node, old: Any, new: Any, after: int) -> bool:
 class _Splicer:
     def __init__(self, text: str) -> None:
         self._text = text
+        blocks = (one for one in yaml.scan(text, yaml.SafeLoader) if getattr(one, "style", None) in ("|", ">"))
+        self._block_ends = {one.end_mark.index for one in blocks}  # a line of a block scalar is never a comment
 
     def edits(self, node: Node, old: Any, new: Any) -> Iterator[_Edit]:
         return self._mapping(node, old, new) if isinstance(node, MappingNode) else self._sequence(node, old, new)
@@ -213,7 +220,10 @@ class _Splicer:
     def _content_end(self, limit: int) -> int:
         """Where an entry ends, given where the next one starts. The comments between them belong to the next one."""
         end = self._line_start(limit)
-        while end and self._text[(previous := self._line_start(end - 1)) : end].strip()[:1] in ("", "#"):
+        while end and end not in self._block_ends:
+            previous = self._line_start(end - 1)
+            if self._text[previous:end].strip()[:1] not in ("", "#"):
+                break
             end = previous
         return end
 

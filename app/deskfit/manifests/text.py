@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -71,13 +71,15 @@ class Source:
         head = self._read_bytes()
         # As in kubectl, bytes that are not UTF-8 become U+FFFD, so a comment in a legacy code page does no harm.
         decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
-        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=False)  # it keeps a CRLF in one chunk
+        self._crlf_lines: set[int] = set()
+        self._lines_kept: int | None = 0  # None once the text is read on without being kept
         self.whole = len(head) < CHUNK
         self.head = self._decode(head, final=self.whole)
         self._unread = self.head
 
     def keep_whole(self) -> None:
-        self.head = self._unread = "".join(iter(self.read, ""))
+        self.head = self._unread = "".join(iter(partial(self.read, keeping=True), ""))
         self.whole = True
 
     def rest_as_utf8(self) -> bytearray:
@@ -90,11 +92,11 @@ class Source:
         """Starts reading from the beginning again. Works only for a source that is kept whole."""
         self._unread = self.head
 
-    def read(self, _size: int = -1) -> str:
+    def read(self, _size: int = -1, *, keeping: bool = False) -> str:
         """The next chunk, or nothing at the end. The YAML parser calls this, and takes more than it asks for."""
         chunk, self._unread = self._unread, ""
         while not chunk and not self.whole:
-            data = self._read_bytes()
+            data, self._lines_kept = self._read_bytes(), self._lines_kept if keeping else None
             chunk = self._decode(data, final=not data)
             if not data:
                 break
@@ -103,6 +105,10 @@ class Source:
     def line(self, number: int) -> str:
         """The text of a line, counted from 1. Empty if that part of the text was not kept."""
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
+
+    def line_end(self, number: int) -> str:
+        """How a line of a text that is kept whole was ended."""
+        return "\r\n" if number in self._crlf_lines else "\n"
 
     def error(self, line: int | None, cause: str) -> InputError:
         return InputError(self.name, line, cause)
@@ -125,8 +131,13 @@ class Source:
         return self.head.split("\n")
 
     def _decode(self, data: bytes, *, final: bool) -> str:
+        text = self._decoder.decode(data, final)
+        if self._lines_kept is not None:
+            ends = re.findall("\r\n|\r|\n", text)
+            self._crlf_lines.update(number for number, end in enumerate(ends, self._lines_kept + 1) if end == "\r\n")
+            self._lines_kept += len(ends)
         # Files that were joined with cat keep their byte-order marks.
-        return self._decoder.decode(data, final).replace("\n\ufeff", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
     def _read_bytes(self) -> bytes:
         try:

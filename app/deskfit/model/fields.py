@@ -1,6 +1,6 @@
 """Typed reads of a raw Kubernetes object. A null field reads as an absent one; a wrong type names its path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -30,6 +30,37 @@ class InvalidObject(ValueError):
         super().__init__(f"{dotted(path)}: {cause}" if path else cause)
         self.path = path
         self.cause = cause
+
+
+class TooLarge(InvalidObject):
+    """A list or a mapping has more than MAX_ITEMS entries."""
+
+
+def clipped(value: Any) -> Any:
+    """Returns an object with each list and mapping cut to MAX_ITEMS. What bears most on placement is kept."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: "deskfit.io/" not in key) if len(value) > MAX_ITEMS else list(value)
+        return {key: clipped(value[key]) for key in keys[:MAX_ITEMS]}
+    if isinstance(value, list):
+        items = sorted(value, key=_is_idle) if len(value) > MAX_ITEMS else value
+        return list(map(clipped, items[:MAX_ITEMS]))
+    return value
+
+
+def _is_idle(item: object) -> bool:
+    return not (
+        isinstance(item, dict) and any(map(item.get, ("resources", "controller", "hostPort", "persistentVolumeClaim")))
+    )
+
+
+def put_or_clip(put: Callable[[Json], object], obj: Json) -> bool:
+    """Hands an object that the API server holds to `put`, clipped if it is too large. Returns whether it was."""
+    try:
+        put(obj)
+    except TooLarge:
+        put(clipped(obj))
+        return True
+    return False
 
 
 def dotted(path: Path) -> str:
@@ -65,7 +96,7 @@ def get_list(parent: Json, key: str, at: Path) -> list[Any]:
     if not isinstance(value, list):
         raise wrong_type((*at, key), "a list", value)
     if len(value) > MAX_ITEMS:
-        raise InvalidObject((*at, key), f"has {len(value)} items; the limit is {MAX_ITEMS}")
+        raise TooLarge((*at, key), f"has {len(value)} items; the limit is {MAX_ITEMS}")
     return value
 
 
@@ -124,7 +155,7 @@ def get_labels(parent: Json, key: str, at: Path) -> dict[str, str]:
         return {}
     labels = get_map(parent, key, at)
     if len(labels) > MAX_ITEMS:
-        raise InvalidObject((*at, key), f"has {len(labels)} entries; the limit is {MAX_ITEMS}")
+        raise TooLarge((*at, key), f"has {len(labels)} entries; the limit is {MAX_ITEMS}")
     for value in labels.values():
         if not isinstance(value, str):
             return {name: get_str(labels, name, (*at, key)) for name in labels}

@@ -228,17 +228,16 @@ def _in_waves(
     """Plans a drain in waves. The figures for the wanted pods and the seats are those during the first wave."""
     found = schedule(fleet, drained, drain, progress)
     states = [state for _, state in (*found.waves, *found.refused)]
-    first = _answer(context, lines, states[0], draw)
-    displaced = {pod.key: state.describe(pod) for state in states for pod in state.displaced}
+    names = found.waves[0][0].nodes if found.waves else [found.refused[0][0].name]
+    first = _answer(context, lines, drain(fleet, union(map(fleet.nodes.named, names))), draw)
+    displaced = {(one.namespace, one.name): one for state in states for one in state.displaced}
     verdicts = [PlanVerdict.FITS if wave.certain else PlanVerdict.MAY_FIT for wave, _ in found.waves]
     undrainable, shortfall = [], 0
     for node, state in found.refused:
-        stuck = [one for pod in state.displaced if (one := state.describe(pod)).outcome is not Outcome.MOVES]
-        blocked = len(state.displaced) - len(state.leaving)
-        lacking = state.solution.shortfall(state.needed).pods + blocked
-        unknown = any(map(state.solution.is_unknown, state.needed))
-        verdicts.append(PlanVerdict.FALLS_SHORT if lacking else PlanVerdict.UNKNOWN if unknown else PlanVerdict.MAY_FIT)
-        shortfall = max(shortfall, lacking)
+        stuck = [one for one in state.displaced if one.outcome is not Outcome.MOVES]
+        unsure = PlanVerdict.UNKNOWN if state.is_unknown else PlanVerdict.MAY_FIT
+        verdicts.append(PlanVerdict.FALLS_SHORT if state.shortfall else unsure)
+        shortfall = max(shortfall, state.shortfall)
         if stuck:
             pod = min(stuck, key=lambda one: one.outcome is Outcome.MAY_MOVE)
             more = f" and {counted(len(stuck) - 1, 'other')}" if stuck[1:] else ""
@@ -252,7 +251,7 @@ def _in_waves(
         shortfall=shortfall,
         likely_shortfall=max(shortfall, first.likely_shortfall),
         displaced=tuple(displaced[key] for key in sorted(displaced)),
-        unchecked=_UNKNOWN_VOLUMES * any(state.solution.builder.has_unknown_volumes for state in states),
+        unchecked=_UNKNOWN_VOLUMES * any(state.has_unknown_volumes for state in states),
         waves=tuple(wave for wave, _ in found.waves),
         undrainable=tuple(undrainable),
     )

@@ -131,12 +131,16 @@ class Reasons:
         obstacles: list[Obstacle] = []
         seen = without_a_gpu = 0
         for pod, _ in pod_set.variants:
+            volumes = volume_constraints(scenario.fleet, pod)
+            if pod.gated or (volumes.blocked and not pod.node_name):
+                return "a scheduling gate holds it back" if pod.gated else volumes.blocked[0]
+            if not (reached := volumes.allowed(scenario.fleet.nodes) & scenario.nodes & ~scenario.cordoned):
+                seen = scenario.nodes
+                break  # a zone's loss strands thousands in this way, so it runs no filter
             filtered = FilterResults(scenario, pod)
-            if pod.gated or (filtered.volumes.blocked and not pod.node_name):
-                return "a scheduling gate holds it back" if pod.gated else filtered.volumes.blocked[0]
             own = filtered.attracted & pod_set.among & ~seen
             seen |= own
-            own &= filtered.volumes.allowed(scenario.fleet.nodes) & ~scenario.cordoned
+            own &= reached
             obstacles += [one._replace(nodes=one.nodes & own) for one in summaries(filtered)]
             for name in filter(self._solution.hardware.is_gpu_resource, pod.requests):
                 offering = own & filtered.eligible & scenario.fleet.nodes.offering.get(name, 0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.checks.evaluation import evaluate
-from deskfit.checks.judging import judge
+from deskfit.checks.judging import findings_of, judge
 from deskfit.checks.shortfall import ROLLOUT_RULES
 from deskfit.context import Context
 from deskfit.fleet.bits import union
@@ -21,7 +21,10 @@ from deskfit.reports.autoscaling import evictable_desktops, pool_faults
 from deskfit.reports.colocation import colocated_replicas
 from deskfit.reports.drift import drift, fallbacks_beside_seats, knows_profiles, refused_by_kubelet
 from deskfit.reports.pending import machines_without_a_launcher, pending_desktops
+from deskfit.scheduler.pending import RefusedPods
+from deskfit.solver.budget import StepBudget
 
+_MOST_WITH_FIXES = 100  # findings on rollouts; each fix is tried, which takes far longer than the finding
 _RANK = {Severity.ERROR: 0, Severity.WARNING: 1, Severity.NOTE: 2}
 
 
@@ -36,10 +39,11 @@ def find_faults(
     """Audits the cluster, the most severe fault first. It reads `workloads` once, which takes most of the time."""
     found: list[AuditFinding] = []
     known = {}
+    RefusedPods.of(context).examine(context)
     for workload in workloads:
         if namespace in (None, workload.namespace):
             known[workload.namespace, Owner(workload.kind, workload.name)] = workload
-            found += _next_rollout(context, workload)
+            found += _next_rollout(context, workload, with_fixes=len(found) < _MOST_WITH_FIXES)
     pods_by_owner: PodsByOwner = {}
     for pod in context.fleet.pods.each():
         if not pod.terminating and namespace in (None, pod.namespace):
@@ -69,13 +73,13 @@ def _blocking_budgets(context: Context, namespace: str | None) -> Iterator[Audit
         yield audit_finding(found.namespace, Owner("PodDisruptionBudget", found.name), finding, pods)
 
 
-def _next_rollout(context: Context, workload: Workload) -> Iterator[AuditFinding]:
+def _next_rollout(context: Context, workload: Workload, *, with_fixes: bool) -> Iterator[AuditFinding]:
     """Warns if a rollout would stall, from where the pods are now to a like template under today's profile."""
     if not workload.strategy or not workload.replicas or workload.strategy.partition >= workload.replicas:
         return
     if workload.waits_for_kueue or (profile_named_by(workload.manifest) and not knows_profiles(context)):
         return
-    context = context.with_new_budget()
+    context = replace(context, budget=StepBudget(), notes=False)
     result = evaluate(context, workload)
     fit = result.check.fit
     if result.rollout in ROLLOUT_RULES:
@@ -91,7 +95,10 @@ def _next_rollout(context: Context, workload: Workload) -> Iterator[AuditFinding
         )
     else:
         return
-    findings = judge(replace(context.with_new_budget(), notes=False), workload.manifest, workload.namespace).findings
+    if with_fixes:
+        findings: Iterable[Finding] = judge(context.with_new_budget(), workload.manifest, workload.namespace).findings
+    else:
+        findings = (replace(one, fixes=()) for one in findings_of(context, result))
     finding = Finding(rule, Severity.WARNING, (), f"the next rollout {outcome}")
     if cause := next((one for one in findings if one.rule == rule or result.rollout is None), None):
         finding = replace(cause, rule=rule, severity=finding.severity, message=finding.message)

@@ -80,13 +80,15 @@ def _misfits(context: Context, name: str, choice: Choice | str) -> dict[str, str
         reasons.append((f"lack the label {key}", ~nodes.having.get(key, 0)))
     # A node whose driver restarts has lost its labels only for a while.
     settled = nodes.present & ~union(list(nodes.unsettled.values()))
+    serving = union(bits for name, bits in nodes.offering.items() if context.hardware.is_gpu_resource(name))
     found: dict[str, str] = {}
     for predicate, bits in reversed(reasons):
         why = saying(1, predicate).removeprefix("1 ")
         found.update((node.name, why) for node in nodes.each(bits & settled))
         if predicate.startswith("have no label"):  # but it may never get them back, and no desktop can start there
             found.update(
-                (node.name, f"{why}; is GPU Feature Discovery running?") for node in nodes.each(bits & ~settled)
+                (node.name, f"{why}; is GPU Feature Discovery running?")
+                for node in nodes.each(bits & serving & ~settled)
             )
     return found
 

@@ -43,7 +43,7 @@ def after_admission(context: Context, pod: PodInfo) -> Context:
         injected = profile and applied_profile(pod.applied) == (name, profile.digest)
         profiles[name] = profile if profile and injected else DesktopProfile(name, "", ProfileSpec())
     injector = _AddsNothing(context.hardware, fleet)
-    return replace(context, fleet=fleet, injector=injector, profiles=profiles, settings=settings)
+    return replace(context, fleet=fleet, injector=injector, profiles=profiles, settings=settings, memo={})
 
 
 def with_own_claims(pod: Json) -> Json:

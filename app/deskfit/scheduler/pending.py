@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -15,6 +16,7 @@ from deskfit.model.pod_info import PodInfo
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
 from deskfit.model.waiting import Waiting
 from deskfit.scheduler.filtering import FilterResults
+from deskfit.scheduler.framework import Blame
 from deskfit.scheduler.scenario import Scenario
 from deskfit.solver.budget import QUICK_STEPS, StepBudget
 
@@ -30,11 +32,11 @@ def pending_pods(fleet: Fleet, without: Collection[int] = (), most: int | None =
 
 def shape_of(context: Context, waiting: Waiting | None) -> PodShape | None:
     """Reads a Pending pod as the scheduler sees it. Returns None if it is too large or malformed."""
-    try:
-        manifest = waiting.manifest if waiting else None
-        return scheduler_sees(context, manifest, identity(manifest)[0]) if manifest else None
-    except InvalidObject:
-        return None
+    known: dict[Waiting | None, PodShape | None] = context.memo.setdefault(PodShape, {})
+    if waiting and waiting not in known and (manifest := waiting.manifest):
+        with suppress(InvalidObject):
+            known[waiting] = scheduler_sees(context, manifest, identity(manifest)[0])
+    return known.get(waiting)
 
 
 def filter_pending(
@@ -57,6 +59,34 @@ def is_held_back(filtered: FilterResults) -> bool:
 def open_nodes(filtered: FilterResults) -> Bits:
     """Returns the nodes that would take the pod now."""
     return 0 if is_held_back(filtered) else from_mask(filtered.problems()[0].open_rows())
+
+
+class RefusedPods:
+    """The pods that the scheduler has refused: one of each set of like pods."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        refused = (pod for pod in pending_pods(fleet, most=MOST_PENDING) if pod.waiting and pod.waiting.tried)
+        self._pods = list({(pod.owner, pod.signature): pod for pod in refused}.values())
+        self._nodes = [(-1, -1)] * len(self._pods)  # for each, those that have room for it, and all that suit it
+
+    @classmethod
+    def of(cls, context: Context) -> "RefusedPods":
+        if cls not in context.memo:
+            context.memo[cls] = cls(context.fleet)
+        found: RefusedPods = context.memo[cls]
+        return found
+
+    def examine(self, context: Context) -> None:
+        """Runs the filters for each, so that `that_may_take` can leave most out. This pays before many judgements."""
+        for index, pod in enumerate(self._pods):
+            filtered = filter_pending(context, Scenario.of(context), pod.waiting)
+            suiting = filtered.eligible if filtered and not is_held_back(filtered) else 0
+            self._nodes[index] = suiting & ~filtered.rejected(Blame.ROOM) if filtered else 0, suiting
+
+    def that_may_take(self, nodes: Bits, vacated: Bits) -> list[PodInfo]:
+        """Lists those that could get one of `nodes`, once pods have left the `vacated` ones."""
+        pairs = zip(self._pods, self._nodes, strict=True)
+        return [pod for pod, (with_room, suiting) in pairs if (with_room | suiting & vacated) & nodes]
 
 
 def queue_of(fleet: Fleet) -> list[PodInfo]:

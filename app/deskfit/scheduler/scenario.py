@@ -6,6 +6,7 @@ from heapq import nsmallest
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deskfit.context import Context
 from deskfit.fleet.bits import Bits, Column, from_mask
@@ -118,8 +119,11 @@ class Scenario:
         return any(taint in pool.startup_taints for pool in self.fleet.pools.values())
 
     @lazy
-    def _without(self) -> Column:
-        return as_column(self.without)
+    def _without(self) -> NDArray[np.bool_]:
+        """A mask over the pods' slots."""
+        mask = np.zeros(len(self.fleet.pods.node_of), np.bool_)
+        mask[as_column(self.without)] = True
+        return mask
 
     def split(self, pods: Column) -> tuple[Column, Column]:
         """Splits pods into those that surely hold a node, and those that may stay or leave."""
@@ -131,7 +135,7 @@ class Scenario:
         pods = pods[(homes >= 0) & nodes.mask(nodes.present & ~self.lost)[homes]]
         lingering = pods[np.isin(pods, as_column(self.lingering))] if self.lingering else NOTHING
         if self.without:
-            pods = pods[~np.isin(pods, self._without)]
+            pods = pods[~self._without[pods]]
         if self.others_leave:
             sure = np.isin(pods, as_column(self.staying)) if self.staying else np.zeros(len(pods), np.bool_)
         elif self.evict_below is not None:

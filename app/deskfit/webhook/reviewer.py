@@ -1,8 +1,10 @@
 """Fetches what a review needs, runs the engine on the event loop or the worker, and answers if it fails."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from time import monotonic, time
 from typing import TypeVar
@@ -28,6 +30,7 @@ T = TypeVar("T")
 
 _LARGE_BODY = 128 << 10  # merely reading this many terms takes long, and no budget counts that
 _PATIENCE = 3.0  # seconds to wait in one queue; the API server gives up after 10
+_LONGEST_CHOICE = 4.0  # seconds, in all queues together
 _LONGEST_QUEUE_OF_LARGE = 4  # for one namespace; they are held in memory meanwhile, parsed
 _LONGEST_FIELD = 253
 
@@ -83,7 +86,15 @@ class Reviewer:
         def decide(budget: StepBudget) -> Decision:
             return mutate(self.engine.context(budget, time()), self.engine.holds, request, now=monotonic())
 
-        return await self._decide(MUTATE, request, decide, large=large)
+        try:
+            async with asyncio.timeout(_LONGEST_CHOICE):
+                return await self._decide(MUTATE, request, decide, large=large)
+        except (Busy, TimeoutError):
+            self._metrics.error("overload")
+        # Without a look at free room, the Pod gets the default choice. That takes little, and `reseat` corrects it.
+        blind = replace(self.engine.context(), blind="deskfit is too busy")
+        by_default = partial(mutate, blind, self.engine.holds, request)
+        return await self._loop_queue.compute("large", by_default, _PATIENCE) if large else by_default()
 
     async def _validate(self, request: Json, large: bool) -> Decision:
         related: Sequence[Json] = ()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -220,4 +221,6 @@ class Service:
             lists = {kind.name: reflector.lists for kind, reflector in live.reflectors.items()}
             yield gauge("view_age_seconds", "Time since the view was last current", (), {(): live.view.age})
             yield gauge("view_unreadable", "1 for a kind that cannot be listed", ("kind",), unreadable)
+            clipped = Counter(kind for kind, *_ in tuple(live.view.clipped))
+            yield gauge("view_clipped_objects", "Objects that are too large to hold whole", ("kind",), clipped)
             yield counter("view_lists", "Whole lists read", ("kind",), lists)

@@ -1,6 +1,6 @@
 """Decides how a workload's rollout ends, by its kind and strategy."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from deskfit.context import Context
@@ -8,7 +8,7 @@ from deskfit.fleet.bits import union
 from deskfit.model.findings import Rollout
 from deskfit.model.pod_info import PodInfo
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
-from deskfit.scheduler.pending import MOST_PENDING, filter_pending, open_nodes, pending_pods
+from deskfit.scheduler.pending import RefusedPods, filter_pending, open_nodes
 from deskfit.solver.problem import AntiAffinity, Problem, totals
 from deskfit.solver.rollout import Update, ending
 from deskfit.workloads import old_pods
@@ -184,10 +184,16 @@ def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[Pod
     if not outgoing or not context.fleet.pods.unbound or _new_pod_comes_first(fit):
         return False
     freed = {name for pod in outgoing for name in pod.requests if "/" in name}
-    rivals = sorted(_rivals(fit), key=lambda pod: freed.isdisjoint(pod.requests))
     usable = union(filtered.feasible for filtered in fit.all_results)
+    own = list(context.fleet.pods.each(fit.scenario.without))
+    refused, left_out = RefusedPods.of(context), {pod.key for pod in own}
+    rivals = [
+        pod
+        for pod in refused.that_may_take(usable, union(context.fleet.nodes.named(pod.node) for pod in own))
+        if pod.key not in left_out and not (fit.pod.preempts and pod.priority < fit.pod.priority)
+    ]
     context.budget.begin()
-    for index, pod in enumerate(rivals):
+    for index, pod in enumerate(sorted(rivals, key=lambda pod: freed.isdisjoint(pod.requests))):
         if index == _MOST_FILTERED or not context.budget.spend(_STEPS_PER_FILTERING):
             return not freed.isdisjoint(pod.requests)
         if (filtered := filter_pending(context, fit.scenario, pod.waiting)) and open_nodes(filtered) & usable:
@@ -199,10 +205,3 @@ def _new_pod_comes_first(fit: ReplicaFit) -> bool:
     workload = fit.resolved.workload
     recreates = workload.strategy is not None and workload.strategy.recreate
     return fit.wanted == 1 and not recreates and not workload.pace(1)[1]
-
-
-def _rivals(fit: ReplicaFit) -> Iterable[PodInfo]:
-    """Picks one of each set of like pods that the scheduler has refused, and that a new pod could not evict."""
-    pending = pending_pods(fit.scenario.fleet, fit.scenario.without, MOST_PENDING)
-    staying = (pod for pod in pending if not (fit.pod.preempts and pod.priority < fit.pod.priority))
-    return {pod.signature: pod for pod in staying if pod.waiting and pod.waiting.tried}.values()

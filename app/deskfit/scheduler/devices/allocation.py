@@ -96,7 +96,8 @@ def _refuse_unmodelled_devices(view: DeviceView, needs: Needs, nodes: Bits) -> N
     within_reach = view.on(nodes) | (view.table.homes == ABSENT)
     if (odd := selected_by(view, needs.to_allocate) & view.table.unmodelled & within_reach).any():
         device = view.table.devices[odd.argmax()]
-        raise Unmodelled(f"device {device.id} {device.unmodelled or 'can be reached from several nodes'}")
+        why = "draws on counters that are not in the view" if device.node else "can be reached from several nodes"
+        raise Unmodelled(f"device {device.id} {device.unmodelled or why}")
     alternatives = [one for spec in needs.to_allocate for one in spec.alternatives]
     if any(
         (view.select(one).matching & view.tainted & within_reach).any()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from deskfit.model.device_slices import PublishedDevice, Version
 from deskfit.model.fields import Json
 from deskfit.model.resources import parse_milli
-from deskfit.scheduler.devices.expressions import LONGEST, Field, analyse
+from deskfit.scheduler.devices.expressions import LONGEST, Field, analyse, is_cheap_to_compile
 
 Tagged = list[str]
 
@@ -222,6 +222,8 @@ def compiled(expression: str) -> DeviceSelector:
         raise Unmodelled(MISSING_EXTRA)
     if len(expression) > LONGEST:
         raise Unmodelled(f"a selector is longer than the {LONGEST} bytes that Kubernetes allows")
+    if not is_cheap_to_compile(expression):
+        raise Unmodelled(f"the selector {quoted(expression)} takes more work to compile than deskfit allows")
     return DeviceSelector(expression, interpreter)
 
 

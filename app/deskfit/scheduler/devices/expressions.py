@@ -21,6 +21,7 @@ _LOOPS = ("all", "exists", "exists_one", "existsOne", "map", "filter")
 _BINDINGS = ("bind", "optMap", "optFlatMap", "map")
 _MULTIPLYING = ("replace", "join", "format")
 _MOST_ITERATIONS = 10_000  # the interpreter stops there
+_MOST_TYPES = 20_000
 _MOST_FIELDS = 32  # of a device
 LONGEST = 10 * 1024  # the API server's limit
 
@@ -34,6 +35,14 @@ class Analysis(NamedTuple):
     fields: tuple[Field, ...] | None  # None if it may read any
     drivers: tuple[str, ...]  # those that it compares device.driver with
     steps: int  # an upper estimate for one evaluation, in a StepBudget's steps
+
+
+def is_cheap_to_compile(expression: str) -> bool:
+    """Bounds the types that the checker builds, one for each token. A map that holds a bound value can double them."""
+    tokens = _TOKEN.findall(expression)
+    maps, bindings = tokens.count("{"), min(sum(map(tokens.count, _BINDINGS)), 64)
+    size: int = min(2 ** min(maps, 64), (maps + 1) ** (bindings + 1)) * (tokens.count("[") + 1 if bindings else 1)
+    return size * len(tokens) <= _MOST_TYPES
 
 
 def analyse(expression: str) -> Analysis:

@@ -21,7 +21,7 @@ from tests.support.cluster import deployment, gpu_node, pod, profile
 from tests.support.stream import HEALTHY, Stream, has_gpu, wait_until_judging
 from tests.support.webhook import dry_run, review
 
-RELEASED = Path(__file__).with_name("release")
+RELEASED = Path(__file__).with_name("0.1.0")
 STORED = [json.loads(line) for line in (RELEASED / "stored.jsonl").read_text().splitlines()]
 WITH_FALLBACK = profile("newer", gpu={"models": ["A10"]}, fallback={"gpus": [{"models": ["L40S"]}]}, avoid=["hot"])
 AKS_TERMS = [
