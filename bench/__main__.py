@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import commands, disturbances, freed_seat, heavy, latency, live, plan, reports, rush
+from bench import commands, controller, crowd, disturbances, freed_seat, heavy, latency, live, plan, reports, rush
 from bench.processes import compile_source
 from bench.stage import staged
 
@@ -12,6 +12,7 @@ ALONE = {
     "reports": reports.run,
     "plan": plan.run,
     "queue": freed_seat.run,
+    "reseat": controller.run,
     "growth": latency.growth,
     "live": live.run,
 }
@@ -19,6 +20,7 @@ ALONE = {
 STAGED = {
     "latency": latency.run,
     "rush": rush.run,
+    "crowd": crowd.run,
     "heavy": heavy.run,
     "load": disturbances.load,
     "memory": disturbances.memory_under_stress,

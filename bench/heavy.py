@@ -10,7 +10,7 @@ from functools import partial
 from bench import heavy_objects, reviews
 from bench.clients import Client, Summary
 from bench.fleet import Json
-from bench.stage import Stage, memory
+from bench.stage import Stage, events, memory
 from deskfit.model.names import PROFILE_LABEL
 
 _SECONDS = 6  # each heavy object is sent again and again for this long
@@ -44,7 +44,7 @@ def beside(stage: Stage, disturb: Callable[[], object]) -> Summary:
 
 
 def _coming_and_going(stage: Stage, pods: list[Json]) -> Callable[[], None]:
-    added, deleted = stage.events("ADDED", pods), stage.events("DELETED", pods)
+    added, deleted = events("ADDED", pods), events("DELETED", pods)
 
     def disturb() -> None:
         stage.send(added)

@@ -34,16 +34,12 @@ class Stage:
     def pods(self) -> int:
         return self.nodes * fleet.PODS_PER_NODE
 
-    def events(self, change: str, pods: Iterable[fleet.Json]) -> bytes:
-        versioned = (pod | {"metadata": pod["metadata"] | {"resourceVersion": "1"}} for pod in pods)
-        return b"".join(orjson.dumps({"type": change, "object": pod}) + b"\n" for pod in versioned)
-
     def send(self, events: bytes) -> None:
         """To the server's watch of pods."""
         self.api.post("/control", content=events)
 
     def stream(self, change: str, pods: Iterable[fleet.Json]) -> None:
-        self.send(self.events(change, pods))
+        self.send(events(change, pods))
 
     def await_pods(self, extra: int = 0) -> None:
         held = partial(metric, self.server, 'view_objects{kind="Pod"}')
@@ -69,20 +65,39 @@ def await_view(server: Server) -> None:
 
 
 @contextmanager
+def stand_in_api(nodes: int) -> Iterator[tuple[httpx.Client, Path]]:
+    """Yields a client of the stand-in API server, and its kubeconfig in a scratch folder."""
+    port = free_port()
+    with (
+        tempfile.TemporaryDirectory(prefix="deskfit-bench-") as folder,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as api,
+    ):
+        process = Process([sys.executable, "-m", "bench.api", str(port), str(nodes)], Path(folder, "api.log"))
+        try:
+            process.wait_until(lambda: _answers(api, "/control"))
+            yield api, _kubeconfig(Path(folder), str(api.base_url))
+        finally:
+            process.kill()
+
+
+def events(change: str, pods: Iterable[fleet.Json]) -> bytes:
+    versioned = (pod | {"metadata": pod["metadata"] | {"resourceVersion": "1"}} for pod in pods)
+    return b"".join(orjson.dumps({"type": change, "object": pod}) + b"\n" for pod in versioned)
+
+
+@contextmanager
 def staged(nodes: int) -> Iterator[Stage]:
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="deskfit-bench-")))
-        ports = {name: free_port() for name in ("api", "floor", "opa")}
+        api, kubeconfig = stack.enter_context(stand_in_api(nodes))
+        folder, ports = kubeconfig.parent, {name: free_port() for name in ("floor", "opa")}
 
         def start(name: str, client: httpx.Client, url: str, *command: str | Path) -> None:
             process = Process(command, folder / f"{name}.log")
             stack.callback(process.kill)
             process.wait_until(lambda: _answers(client, url))
 
-        api = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{ports['api']}", trust_env=False))
-        start("api", api, "/control", sys.executable, "-m", "bench.api", str(ports["api"]), str(nodes))
         started = time.monotonic()
-        server = stack.enter_context(Server("--kubeconfig", _kubeconfig(folder, str(api.base_url))))
+        server = stack.enter_context(Server("--kubeconfig", kubeconfig))
         await_view(server)
         seconds, pods = time.monotonic() - started, nodes * fleet.PODS_PER_NODE
         print(f"  {nodes} nodes, {pods} pods: synced in {seconds:.1f} s, {memory(server):.0f} MiB resident")

@@ -47,6 +47,7 @@ class Reseater:
     ) -> None:
         self.moves: Counter[str] = Counter(dict.fromkeys(("lifted", "made-anew", "failed"), 0))
         self.tracker = MoveTracker()
+        self.pass_seconds = 0.0  # of CPU, for the last pass
         self._api, self._view, self._events, self._bare_pods, self._report = api, view, events, bare_pods, report
         self._assumed = view.engine.holds
         view.on_pod = self._observe
@@ -70,7 +71,8 @@ class Reseater:
                     "a pass failed: %s", error if expected else "internal error", exc_info=None if expected else error
                 )
                 stop.wait(_LONGEST_REST)
-            stop.wait(min(max(_SHORTEST_REST, time.thread_time() - started), _LONGEST_REST))
+            self.pass_seconds = time.thread_time() - started
+            stop.wait(min(max(_SHORTEST_REST, self.pass_seconds), _LONGEST_REST))
 
     def one_pass(
         self, may_act: Callable[[], bool], most: int | None = _MOST_MOVES, actions: Collection[Action] = tuple(Action)

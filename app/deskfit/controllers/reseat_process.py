@@ -133,6 +133,7 @@ class ReseatProcess(Collector):
     def collect(self) -> Iterator[Metric]:
         is_active = self._may_act() and not self._options.dry_run and not self._view.engine.blind
         yield GaugeMetricFamily("deskfit_reseat_active", "1 if it holds the Lease and a current view", is_active)
+        yield GaugeMetricFamily("deskfit_reseat_pass_seconds", "CPU time of the last pass", self._reseater.pass_seconds)
         saved = len(self._bare_pods.saved) if self._bare_pods else 0
         yield GaugeMetricFamily("deskfit_reseat_saved_pods", "Bare Pods that are yet to be created again", saved)
         moves = CounterMetricFamily("deskfit_reseat_moves", "Moves, by their outcome", labels=["outcome"])
