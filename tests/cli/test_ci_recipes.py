@@ -47,7 +47,7 @@ def make_it_worse(repository):
 def test_the_plain_recipe_fails_only_a_change_for_the_worse(repository):
     commit = "git -c user.name=test -c user.email=test@example.test -c commit.gpgsign=false commit -qm first"
     assert bash(f"git init -q; git add .; {commit}; git update-ref refs/remotes/origin/main HEAD").returncode == 0
-    script = recipe("git archive").partition("\n\n")[2].replace("/tmp/deskfit/bin/", "")
+    script = recipe("git archive origin").partition("\n\n")[2].replace("/tmp/deskfit/bin/", "")
     assert bash(script, TMPDIR=str(repository)).returncode == 0
     make_it_worse(repository)
     assert bash(script, TMPDIR=str(repository)).returncode == 1

@@ -12,6 +12,7 @@ import yaml
 from testbed import serve, tool, wait_for
 from tests.support.cluster import deployment, pod
 from tests.support.files import DESKFIT, EXAMPLES, ROOT, SPREAD, TOO_MANY, recipe, run, write, write_chart
+from tests.support.seats import a10, desk, t4
 from tests.support.webhook import GPU, gpu_node, metric, profile, three_zones, wait_for_objects, wait_until_available
 
 
@@ -28,7 +29,7 @@ def test_the_gitlab_job_fails_only_a_change_for_the_worse(tmp_path, monkeypatch)
     run("snapshot", "--cluster", EXAMPLES / "fleet.yaml", "-o", "cluster.json")
     commit = "git -c user.name=test -c user.email=test@example.test -c commit.gpgsign=false commit -qm first"
     first = bash(f"git init -q; git add .; {commit}; git rev-parse HEAD").stdout.strip()
-    job = yaml.safe_load(recipe("artifacts:"))["deskfit"]
+    job = yaml.safe_load(recipe("artifacts:", "ci.md"))["deskfit"]
 
     def failures():
         status = bash("\n".join(job["script"]), CI_MERGE_REQUEST_DIFF_BASE_SHA=first, TMPDIR=str(tmp_path)).returncode
@@ -116,3 +117,15 @@ def test_post_rendered_workloads_keep_their_ha_with_and_without_the_webhook(plan
                 assert made["affinity"]["nodeAffinity"] == written["affinity"]["nodeAffinity"]
         assert list(nodes_by_workload().values()) == [apart] * 2
         assert metric(server, "errors_total", cause="internal") == 0
+
+
+def test_the_cap_on_seats_holds_across_resource_names(tmp_path):
+    desktops = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "desktops"}}
+    fleet = [a10("a10"), t4("t4", 4), desk(priorityClassName="desktops"), desktops | {"value": 1}]
+
+    def placed(*quota):
+        cluster = write(tmp_path / "cluster.yaml", [*fleet, *quota])
+        result = run("plan", "--want", "desk=5", "-n", "studio", "--cluster", cluster, "--format", "json")
+        return result.report["wanted"][0]["placed"]["atMost"]
+
+    assert (placed(), placed(yaml.safe_load(recipe("scopeSelector")))) == (5, 2)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.engine import engine_of, finding, node, replica, rolling, running, workload
+from tests.devices import builders as dra
+from tests.support.engine import engine_of, finding, node, replica, rolling, running, thing, workload
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 
@@ -33,3 +34,12 @@ def test_a_pending_pod_can_take_the_seat_that_an_update_frees(others, outer, rol
     assert judgement.rollout == rollout
     if rollout == "uncertain":
         assert "rival" not in str(finding(judgement, "rollout-uncertain"))
+
+
+def test_a_high_priority_does_not_win_back_a_device_that_an_update_frees():
+    high = thing("PriorityClass", "high", "scheduling.k8s.io/v1", value=100)
+    old_pod = dra.holder("desk-0", "a", 0, make=replica, priority=100)
+    rival = refused("rival", gpus=0, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}])
+    engine = dra.engine_of(*dra.CLASSES, *dra.machine("a", "L4"), dra.template(), high, *old_pod, rival)
+    old, new = (dra.desktops(outer=RECREATE, priorityClassName="high", labels={"version": one}) for one in "12")
+    assert engine.judge(new, old=old).rollout == "uncertain"

@@ -59,6 +59,11 @@ def test_a_quota_that_lags_sends_no_pod_to_a_full_tier():
     assert FrontDesk(a10("a"), t4("t", 1), taken, desk(), lagging).next_gpu(owner="web") == GPU
 
 
+def test_the_tries_that_a_lagging_quota_refuses_hold_nothing():
+    lagging = quota({f"requests.{GPU}": 2}, {f"requests.{GPU}": 2})
+    assert FrontDesk(a10("a", 2), t4("t"), desk(), lagging).burst(5, owner="web") == [GPU] * 5
+
+
 def test_a_desktop_whose_zone_is_down_is_not_told_to_try_again():
     nodes = a10("a", zone="a", cordoned=True), a10("b", zone="b"), node("cpu", gpus=0)
     front = FrontDesk(*nodes, *bound_claim("home", ZONE, "a"), desk(whenFull="deny", fallback=None))

@@ -137,6 +137,12 @@ class GpuCandidate:
         by_entry = map(self._within, quota.allowances(self._scenario, pod))
         return max([Seat.LATER if is_in_doubt else Seat.FREE, *by_entry])
 
+    @property
+    def is_refused_by_quota(self) -> bool:
+        """The API server goes by a quota's status, even while that lags."""
+        allowances = quota.allowances(self._scenario, self.filtered.pod)
+        return self.within_quota is Seat.NONE or any(not one.now and not is_claim_key(one.key) for one in allowances)
+
     def _within(self, allowance: quota.Allowance) -> Seat:
         """Counts the pods in the view and those just admitted, since a quota's status lags behind both."""
         if allowance.now > self._queue.at_most:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
-from deskfit.admission.candidates import NewPod, Seat
+from deskfit.admission.candidates import NewPod
 from deskfit.admission.queue import as_queued_pod
 from deskfit.admission.reviews import (
     Decision,
@@ -106,7 +106,7 @@ def _holder(context: Context, chosen: Chosen, key: AssumedKey) -> QueuedPod | Wa
     if any(violations(context.fleet, key.namespace, pod["spec"])):
         return None
     with suppress(TooMuchWork):  # the Pod is sound, and the review that needs it can read it later
-        if candidate and candidate.within_quota is Seat.NONE:
+        if candidate and candidate.is_refused_by_quota:
             return None
         if candidate and pod is candidate.injection.pod:
             return as_queued_pod(candidate.filtered)

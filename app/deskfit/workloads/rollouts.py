@@ -187,10 +187,12 @@ def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[Pod
     usable = union(filtered.feasible for filtered in fit.all_results)
     own = list(context.fleet.pods.each(fit.scenario.without))
     refused, left_out = RefusedPods.of(context), {pod.key for pod in own}
+    # No pod is evicted for its devices.
+    evicts = fit.pod.preempts and not any(filtered.pod.device_claims for filtered in fit.all_results)
     rivals = [
         pod
         for pod in refused.that_may_take(usable, union(context.fleet.nodes.named(pod.node) for pod in own))
-        if pod.key not in left_out and not (fit.pod.preempts and pod.priority < fit.pod.priority)
+        if pod.key not in left_out and not (evicts and pod.priority < fit.pod.priority)
     ]
     context.budget.begin()
     for index, pod in enumerate(sorted(rivals, key=lambda pod: freed.isdisjoint(pod.requests))):
