@@ -3,7 +3,8 @@
 import pytest
 
 from tests.devices import builders as dra
-from tests.support.engine import engine_of, finding, node, replica, rolling, running, thing, workload
+from tests.support.engine import apart, engine_of, finding, node, replica, rolling, running, thing, workload
+from tests.support.seats import a10, desk
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 
@@ -43,3 +44,23 @@ def test_a_high_priority_does_not_win_back_a_device_that_an_update_frees():
     engine = dra.engine_of(*dra.CLASSES, *dra.machine("a", "L4"), dra.template(), high, *old_pod, rival)
     old, new = (dra.desktops(outer=RECREATE, priorityClassName="high", labels={"version": one}) for one in "12")
     assert engine.judge(new, old=old).rollout == "uncertain"
+
+
+def test_a_rollback_does_not_fit_for_sure_where_the_pods_that_stay_repel_the_new_ones():
+    own_revision = {"matchLabels": {"pod-template-hash": "5d8f"}}
+    stays = replica("desk-0", "a", affinity=apart("kubernetes.io/hostname", selector=own_revision))
+    later = running(
+        "desk-1", "b", labels={"app": "desk", "pod-template-hash": "77c4"}, owner=("ReplicaSet", "desk-77c4")
+    )
+    engine = engine_of(node("a", gpus=2), node("b"), stays, later)
+    judgement = engine.judge(workload(3, outer=rolling(0, 1)), old=workload(3, outer=rolling(0, 1), labels={"v": "2"}))
+    assert (judgement.verdict, judgement.placed, judgement.rollout) == ("may-fit", (2, 3), "uncertain")
+
+
+def test_a_stateful_set_that_falls_short_is_sure_of_nothing_past_its_pending_ordinal():
+    def stateful(replicas):
+        return workload(replicas, 0, kind="StatefulSet", labels={"deskfit.io/profile": "desk"})
+
+    first = refused("desk-0", labels={"app": "desk"}, owner=("StatefulSet", "desk"), nodeSelector={"is": "gone"})
+    judgement = engine_of(a10("a", 2), desk(fallback=None), first).judge(stateful(3), old=stateful(1))
+    assert (judgement.verdict, judgement.placed) == ("impossible", (0, 2))

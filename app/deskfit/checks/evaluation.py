@@ -14,7 +14,7 @@ from deskfit.checks.impossibilities import impossibilities
 from deskfit.checks.launchers import launcher_doubt
 from deskfit.checks.neighbours import pod_security
 from deskfit.checks.refusals import refusals
-from deskfit.checks.shortfall import may_stay, never_replaced, seat_may_be_taken
+from deskfit.checks.shortfall import may_be_in_the_way, may_stay, never_replaced, seat_may_be_taken
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject
 from deskfit.model.findings import Bounds, Finding, Rollout, RuleId, Severity, Verdict
@@ -51,10 +51,9 @@ def evaluate(context: Context, workload: Workload, old: Workload | None = None, 
     result = _evaluate(context, own, certain, old, rollout=rollout)
     if not own.slots and old is None:
         return result
-    if result.counted and (result.verdict is not Verdict.FITS or result.rollout not in (None, Rollout.COMPLETES)):
-        for transition in own.possible_transitions(old, certain):
-            _allow_for(result, _evaluate(context, own, transition, old, rollout=False), transition)
-    if own.pending and result.placed.at_most == result.replicas and result.verdict is not Verdict.UNKNOWN:
+    for transition in own.possible_transitions(old, certain) if result.counted else ():
+        _allow_for(result, _evaluate(context, own, transition, old, rollout=False), transition)
+    if own.pending and result.verdict is not Verdict.UNKNOWN:
         _mind_pending_pods(result, own, certain)
     return result
 
@@ -223,13 +222,22 @@ def _covering(one: Bounds, other: Bounds) -> Bounds:
 
 
 def _allow_for(result: Evaluation, alternative: Evaluation, transition: Transition) -> None:
-    """Allows for another transition: nothing is denied or stuck if the running pods may be the wanted ones."""
+    """Allows for another transition: the running pods may be the wanted ones, and then stay, for better or worse."""
     if (
         result.rollout is Rollout.STUCK
         and transition.revision is not None
         and alternative.placed.at_most == alternative.replicas
     ):
         result.rollout = Rollout.UNCERTAIN
+    if alternative.counted and alternative.placed.at_least < result.placed.at_least:
+        result.placed = result.placed._replace(at_least=alternative.placed.at_least)
+        if result.verdict is Verdict.FITS:
+            result.findings.append(may_be_in_the_way(result.check, transition))
+            result.verdict, result.counted, result.rollout = (
+                Verdict.MAY_FIT,
+                False,
+                result.rollout and Rollout.UNCERTAIN,
+            )
     if alternative.placed.at_most > result.placed.at_most or alternative.ever > result.ever:
         result.placed = result.placed._replace(at_most=max(result.placed.at_most, alternative.placed.at_most))
         result.ever = max(result.ever, alternative.ever)
@@ -250,6 +258,9 @@ def _mind_pending_pods(result: Evaluation, own: OwnPods, certain: Transition) ->
         result.rollout, result.rollout_explained = Rollout.STUCK if refused else Rollout.UNCERTAIN, True
     if stuck := refused or blocking:
         sure = min(result.placed.at_least, len(own.running), result.replicas)
+        if result.placed.at_most < result.replicas:  # the shortfall is the finding
+            result.placed = result.placed._replace(at_least=sure)
+            return
         if blocking or sure < result.replicas:
             result.findings.append(never_replaced(result.check, stuck, result.rollout if blocking else None))
         if sure < result.replicas:

@@ -226,6 +226,13 @@ def may_stay(check: CheckContext, transition: Transition, placed: Bounds) -> Fin
     return Finding(RuleId.ORDER_DEPENDENT, Severity.WARNING, count_path(check), message, details)
 
 
+def may_be_in_the_way(check: CheckContext, transition: Transition) -> Finding:
+    running = counted(len(transition.kept), "running pod")
+    message = f"if this template is that of its {running}, as in a rollback, they stay, and may keep others from a node"
+    hints = ("they keep the rules that they were made with; delete them if new pods stay Pending",)
+    return Finding(RuleId.ORDER_DEPENDENT, Severity.WARNING, count_path(check), message, hints=hints)
+
+
 def seat_may_be_taken() -> Finding:
     message = "this update may stall: a Pending pod of another workload can take the seat that an old pod frees"
     detail = "the scheduler gives it to the pod that has waited longest, which is not the replacement"
