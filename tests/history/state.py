@@ -6,6 +6,7 @@ Nothing here asks deskfit's engine: placement is that of the plain oracle, with 
 import copy
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cached_property
 
 from deskfit.model.names import REQUIRED
@@ -75,7 +76,10 @@ class State:
         neighbours = [other for other in neighbours if other["spec"]["nodeName"] in self.objects["Node"]]
         nodes = map(_with_cards, [*self.each("Node"), *filter(None, [new_node])])
         oracle = Oracle([*FIXTURES, *nodes, *map(self._as_a_request, neighbours)])
-        nodes = (oracle.nodes[index] for index in oracle.open_nodes(pod, []))
+        found = set(oracle.open_nodes(pod, []))
+        if CLAIMED in pod.requests:  # the terms stand in for its claim, which takes no domain out of a spread
+            found &= set(oracle.open_nodes(replace(pod, node_terms=None), []))
+        nodes = (oracle.nodes[index] for index in found)
         return {node.name for node in nodes if self._takes_volumes(pod, node, oracle)}
 
     def _as_a_request(self, pod):

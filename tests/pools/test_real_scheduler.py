@@ -6,13 +6,14 @@ from testbed import Refused, wait_for
 from testbed.release import Release
 from tests.support.cluster import deployment, pod
 from tests.support.engine import GPU
-from tests.support.seats import SHARED, desk, gpu_of, pool_of_a10, t4
+from tests.support.seats import SHARED, a10, desk, gpu_of, pool_of_a10, t4
 from tests.support.site import Site
 
 
 @pytest.fixture(scope="module")
 def site(plane):
-    with Release(plane, {"shutdownDelaySeconds": 0, "settings": {"poolTimeoutSeconds": 3}}) as release:
+    values = {"shutdownDelaySeconds": 0, "settings": {"poolTimeoutSeconds": 3}, "reseat": {"barePods": True}}
+    with Release(plane, values) as release:
         release.start_controller()
         yield Site(plane, release)
 
@@ -26,6 +27,18 @@ def test_a_desktop_whose_pool_never_grows_ends_on_its_fallback(site, namespace):
     assert list(map(gpu_of, site.settled(namespace, 1))) == [GPU]
     (placed,) = wait_for(lambda: plane.list("Pod", namespace, fields="spec.nodeName=t"), "the fallback")
     assert gpu_of(placed) == SHARED
+
+
+@pytest.mark.parametrize("when_full", ["wait", "deny"])
+def test_a_bare_pod_stops_feeding_its_only_pool_though_it_then_has_nowhere_to_go(site, namespace, when_full):
+    plane, name = site.plane, f"newer-{when_full}"
+    site.set_up(profiles=[desk(name, gpu={"models": ["A10"], "minDriver": 570}, fallback=None, whenFull=when_full)])
+    wait_for(lambda: not plane.kubectl("apply", "-f", "-", stdin=pod("bare", namespace, name), check=False).returncode)
+    plane.add_nodes([a10("old", labels={"pool": "a10", "nvidia.com/cuda.driver-version.major": "535"})])
+    excluded = {"key": "pool", "operator": "NotIn", "values": ["a10"]}
+    wait_for(lambda: str(excluded) in str(plane.list("Pod", namespace)), "a Pod that excludes the pool")
+    plane.delete("Pod", "bare", namespace)
+    plane.delete("Node", "old")
 
 
 def test_turning_the_controller_off_lifts_the_gates_and_refuses_profiles_that_queue(site, namespace):

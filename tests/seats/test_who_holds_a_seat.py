@@ -64,6 +64,11 @@ def test_the_tries_that_a_lagging_quota_refuses_hold_nothing():
     assert FrontDesk(a10("a", 2), t4("t"), desk(), lagging).burst(5, owner="web") == [GPU] * 5
 
 
+def test_past_its_quota_a_controllers_pod_does_not_wait_for_a_gpu_that_no_node_has():
+    front = FrontDesk(t4("t"), desk(), quota({f"requests.{SHARED}": 1}, {f"requests.{SHARED}": 0}))
+    assert front.burst(2, owner="web") == [SHARED, SHARED]
+
+
 def test_a_desktop_whose_zone_is_down_is_not_told_to_try_again():
     nodes = a10("a", zone="a", cordoned=True), a10("b", zone="b"), node("cpu", gpus=0)
     front = FrontDesk(*nodes, *bound_claim("home", ZONE, "a"), desk(whenFull="deny", fallback=None))

@@ -189,9 +189,12 @@ class GpuCandidate:
 
     @property
     def is_worth_waiting_for(self) -> bool:
-        """Whether the quota admits the Pod, and some node could take it once others have left and it has recovered."""
-        at_best = FilterResults(self._scenario.at_best(), self.filtered.pod)
-        return self.within_quota is not Seat.NONE and bool(at_best.feasible)
+        return self.within_quota is not Seat.NONE and self.suits_some_node
+
+    @lazy
+    def suits_some_node(self) -> bool:
+        """Whether some node could take the Pod, once others have left and it has recovered."""
+        return bool(FilterResults(self._scenario.at_best(), self.filtered.pod).feasible)
 
     @lazy
     def emptied(self) -> FilterResults:

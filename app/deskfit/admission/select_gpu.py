@@ -14,7 +14,7 @@ from deskfit.autoscaler.node_templates import may_grow_unseen
 from deskfit.context import Context
 from deskfit.fleet.fleet import Fleet
 from deskfit.model.fields import InvalidObject, Json, descend, get_str
-from deskfit.model.pod_info import owner_of
+from deskfit.model.pod_info import controller_of, owner_of
 from deskfit.model.waiting import without_gate
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.record import record_of, withdraw
@@ -131,7 +131,10 @@ def _to_wait_for(new_pod: NewPod, candidates: list[GpuCandidate]) -> GpuCandidat
     ranked = sorted(candidates, key=lambda candidate: candidate.choice != default)
     if len(ranked) == 1 or ranked[0].is_worth_waiting_for or may_grow_unseen(context, ranked[0].filtered):
         return ranked[0]
-    return next((candidate for candidate in ranked if candidate.is_worth_waiting_for), ranked[0])
+    worth = [candidate for candidate in ranked if candidate.is_worth_waiting_for]
+    # A quota's refusal costs a controller only another try, while a Pod that no node can take would stay.
+    retried = (candidate for candidate in ranked if controller_of(new_pod.pod) and candidate.suits_some_node)
+    return worth[0] if worth else next(retried, ranked[0])
 
 
 def new_pod_for(context: Context, prepared: Prepared) -> NewPod | None:

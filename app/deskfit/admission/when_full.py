@@ -15,7 +15,7 @@ from deskfit.context import Context
 from deskfit.fleet.bits import from_mask
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.findings import Finding, RuleId, Severity
-from deskfit.model.names import PROFILE_LABEL, QUEUE_GATE, QUEUED_AT_ANNOTATION, is_kueues
+from deskfit.model.names import EXEMPT_ANNOTATION, PROFILE_LABEL, QUEUE_GATE, QUEUED_AT_ANNOTATION, is_kueues
 from deskfit.model.pod_info import PodInfo, controller_of
 from deskfit.model.pools import PoolKey
 from deskfit.model.waiting import Waiting, format_time, parse_time, without_gate
@@ -59,6 +59,8 @@ def refusal(new_pod: NewPod, chosen: Chosen) -> Finding | None:
     """Returns the finding for a Pod that `whenFull: deny` refuses."""
     profile = new_pod.profile
     if profile.spec.when_full != "deny" or _has_to_wait_in_the_scheduler(new_pod.pod) or not chosen.is_surely_full:
+        return None
+    if EXEMPT_ANNOTATION in descend(new_pod.pod, "metadata", "annotations"):
         return None
     emptied = [FilteredChoice(one.choice.resource, one.emptied) for one in chosen.others]
     if total := int(np.sum(ChoiceResults(emptied, {}, UNLIMITED).numbers.room_by_choice())):

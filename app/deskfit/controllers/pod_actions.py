@@ -11,7 +11,7 @@ from deskfit.admission.assumed_pods import HOLD_ANNOTATION
 from deskfit.kube.client import Api, ApiError, Conflict, Forbidden, NotFound
 from deskfit.model.fields import Json, identity, only
 from deskfit.model.kinds import POD
-from deskfit.model.names import QUEUED_AT_ANNOTATION, RELEASED_AT_ANNOTATION
+from deskfit.model.names import EXEMPT_ANNOTATION, QUEUED_AT_ANNOTATION, RELEASED_AT_ANNOTATION
 from deskfit.model.waiting import format_time, parse_waiting, without_gate
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,12 @@ def successor_of(pod: Json, before_injection: Json) -> Json:
     }
     annotations.setdefault(QUEUED_AT_ANNOTATION, format_time(parse_waiting(pod).since))
     return POD.stamp({"metadata": metadata | {"annotations": annotations}, "spec": before_injection["spec"]})
+
+
+def allowed_to_wait(pod: Json) -> Json:
+    """Keeps deskfit from refusing a successor that has no seat. Its predecessor would go on launching machines."""
+    annotations = {EXEMPT_ANNOTATION: "made anew to exclude a pool", **pod["metadata"].get("annotations", {})}
+    return pod | {"metadata": pod["metadata"] | {"annotations": annotations}}
 
 
 class BarePods:

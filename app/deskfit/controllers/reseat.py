@@ -173,7 +173,7 @@ class Reseater:
 
     def _write(self, planned: PlannedMove) -> bool:
         """Returns whether the move was made. It is not if the Pod has changed since the view saw it."""
-        action, pod, _ = planned.move
+        action, pod, seat = planned.move
         try:
             current = POD.stamp(self._api.get(POD.path(*pod.key)))
             if current["metadata"]["uid"] != planned.uid or not _is_unchanged(parse_pod_info(current), pod):
@@ -184,7 +184,8 @@ class Reseater:
             if action is Action.LIFT_GATE:
                 pod_actions.lift_gate(self._api, current)
             elif self._bare_pods and pod.owner.kind == "Pod":
-                self._bare_pods.make_anew(current, pod_actions.successor_of(current, fresh))
+                successor = pod_actions.successor_of(current, fresh)
+                self._bare_pods.make_anew(current, successor if seat else pod_actions.allowed_to_wait(successor))
             else:
                 pod_actions.delete(self._api, current)
         except ApiError as error:
