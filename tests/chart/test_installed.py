@@ -136,8 +136,9 @@ class TestWithDefaultValues:
         assert exits == [0, 0]
 
     def test_the_documented_way_out_and_back_works(self, plane, release, namespace):
-        plane.kubectl("delete", "mutatingwebhookconfiguration", NAME)
-        wait_for(lambda: not has_gpu(plane.create(pod("desktop", namespace, "zonal"), dry_run=True)), "a bare Pod")
+        plane.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", NAME)
+        chart.wait_until_unregistered(plane)
+        assert not has_gpu(plane.create(pod("desktop", namespace, "zonal"), dry_run=True))
 
         plane.kubectl("apply", "--server-side", "--force-conflicts", "-f", chart.CHART / "crds")
         plane.helm("upgrade", NAME, chart.CHART, "--namespace", chart.NAMESPACE, "--reset-then-reuse-values", "--wait")
@@ -147,6 +148,7 @@ class TestWithDefaultValues:
                 return has_gpu(plane.create(pod("desktop", namespace, "zonal"), dry_run=True))
 
         assert wait_for(injects)
+        chart.wait_until_called(plane)
 
     def test_with_deskfit_stopped_only_labelled_pods_are_refused(self, plane, release, namespace):
         plane.create(deployment("desktops", namespace, "zonal", replicas=1))

@@ -90,8 +90,8 @@ def test_a_label_on_the_workload_instead_of_its_template_is_sent(sent, namespace
     assert sent("create", "-f", "-", stdin=manifest) == VALIDATED
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("ReplicaSet", []), ("Pod", ["/mutate"])])
-def test_what_a_controller_makes_is_not_validated(sent, namespace, kind, expected):
+@pytest.mark.parametrize(("kind", "expected"), [("ReplicaSet", []), ("Pod", ["/mutate", "/validate"])])
+def test_of_what_a_controller_makes_only_the_pods_are_sent(sent, namespace, kind, expected):
     manifest = workload(kind, namespace, "cad")
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "desk", "uid": "1", "controller": True}
     manifest["metadata"]["ownerReferences"] = [owner]

@@ -38,9 +38,11 @@ def test_plurals_scopes_and_short_names_are_those_of_the_api_server(plane):
     checked = set()
     for kind in kinds.ALL:
         answer = plane.http.get(f"/apis/{kind.api_version}" if kind.group else "/api/v1")
-        if answer.status_code == 404:
+        resources = [] if answer.status_code == 404 else answer.json()["resources"]
+        if not (
+            served := next((one for one in resources if one["kind"] == kind.name and "/" not in one["name"]), None)
+        ):
             continue  # another project's, or newer than this Kubernetes
-        [served] = [one for one in answer.json()["resources"] if one["kind"] == kind.name and "/" not in one["name"]]
         assert (served["name"], served["namespaced"]) == (kind.plural, kind.namespaced)
         assert set(kind.short_names) <= set(served.get("shortNames", ()))
         checked.add(kind)

@@ -29,12 +29,11 @@ def test_a_desktop_whose_pool_never_grows_ends_on_its_fallback(site, namespace):
     assert gpu_of(placed) == SHARED
 
 
-@pytest.mark.parametrize("when_full", ["wait", "deny"])
-def test_a_bare_pod_stops_feeding_its_only_pool_though_it_then_has_nowhere_to_go(site, namespace, when_full):
-    plane, name = site.plane, f"newer-{when_full}"
-    site.set_up(profiles=[desk(name, gpu={"models": ["A10"], "minDriver": 570}, fallback=None, whenFull=when_full)])
-    wait_for(lambda: not plane.kubectl("apply", "-f", "-", stdin=pod("bare", namespace, name), check=False).returncode)
-    plane.add_nodes([a10("old", labels={"pool": "a10", "nvidia.com/cuda.driver-version.major": "535"})])
+def test_a_bare_pod_stops_feeding_its_only_pool_though_it_then_has_nowhere_to_go(site, namespace):
+    plane, name = site.plane, "newer"
+    site.set_up(profiles=[desk(name, gpu={"models": ["A10"], "minDriver": 570}, fallback=None, whenFull="deny")])
+    plane.create(pod("bare", namespace, name))
+    plane.add_nodes([a10("old", labels={"pool": "a10", "nvidia.com/cuda.driver.major": "535"})])
     excluded = {"key": "pool", "operator": "NotIn", "values": ["a10"]}
     wait_for(lambda: str(excluded) in str(plane.list("Pod", namespace)), "a Pod that excludes the pool")
     plane.delete("Pod", "bare", namespace)

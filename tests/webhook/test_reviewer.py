@@ -14,12 +14,15 @@ from deskfit.admission.reviews import Decision
 from deskfit.engine.engine import Engine
 from deskfit.kube.cache_lock import Busy, CacheLock
 from deskfit.logs import JsonFormatter
+from deskfit.model.names import ZONE
 from deskfit.webhook import fairness
 from deskfit.webhook import reviewer as module
 from deskfit.webhook.metrics import Metrics
 from deskfit.webhook.reviewer import Reviewer
 from deskfit.webhook.wire import write_review
 from tests.support.cluster import pod, profile
+from tests.support.engine import bound_claim, engine_of, mounting, profile
+from tests.support.seats import SHARED, a10, desk, t4
 from tests.support.webhook import review, said
 
 DESKTOP = pod("desktop", "studio", "cad")
@@ -169,6 +172,18 @@ def test_a_burst_of_pods_with_a_new_profile_fetches_it_once():
 
     assert all("patch" in response for response in asyncio.run(scenario()))
     assert lookups.profile.await_count == 1
+
+
+def test_the_choice_waits_a_moment_for_a_claim_that_the_watch_has_yet_to_deliver():
+    async def scenario():
+        harness = Harness(AsyncMock())
+        engine = harness.reviewer.engine = engine_of(a10("a", zone="a"), t4("t", zone="b"), desk())
+        request = review(pod("desktop", "default", "desk", volumes=mounting("home")))["request"]
+        for obj in bound_claim("home", ZONE, "b"):
+            asyncio.get_running_loop().call_soon(engine.put, obj)
+        return json.loads(await harness.reviewer.answer("/mutate", request, 1000))["response"]
+
+    assert SHARED.encode() in base64.b64decode(asyncio.run(scenario())["patch"])
 
 
 def test_a_job_that_gives_up_or_is_cancelled_leaves_nothing_in_its_queue():

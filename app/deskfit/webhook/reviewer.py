@@ -18,6 +18,7 @@ from deskfit.kube.lookups import LookupFailed, Lookups
 from deskfit.logs import stack
 from deskfit.model.fields import InvalidObject, Json, descend
 from deskfit.model.kinds import PROFILE
+from deskfit.model.storage import claim_names
 from deskfit.solver.budget import QUICK_STEPS, OutOfBudget, StepBudget
 from deskfit.webhook.claim_templates import ClaimTemplates, refusal
 from deskfit.webhook.fairness import LONGEST_QUEUE, FairQueue
@@ -31,6 +32,7 @@ T = TypeVar("T")
 _LARGE_BODY = 128 << 10  # merely reading this many terms takes long, and no budget counts that
 _PATIENCE = 3.0  # seconds to wait in one queue; the API server gives up after 10
 _LONGEST_CHOICE = 4.0  # seconds, in all queues together
+_CLAIM_PAUSES = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16)  # seconds
 _LONGEST_QUEUE_OF_LARGE = 4  # for one namespace; they are held in memory meanwhile, parsed
 _LONGEST_FIELD = 253
 
@@ -82,6 +84,8 @@ class Reviewer:
 
     async def _mutate(self, request: Json, large: bool) -> Decision:
         await self._look_up(request)
+        if self._lookups and not large:
+            await self._await_claims(request)
 
         def decide(budget: StepBudget) -> Decision:
             return mutate(self.engine.context(budget, time()), self.engine.holds, request, now=monotonic())
@@ -163,6 +167,16 @@ class Reviewer:
         if namespace and namespace not in self.engine.fleet.namespaces:
             await self._lookups.namespace(namespace)
         await self._supply(request, partial(wanted_profile, self.engine.profiles, request), self._lookups.profile)
+
+    async def _await_claims(self, request: Json) -> None:
+        """Lets the watch deliver a claim that was made just before its Pod. It decides which nodes have a seat."""
+        with suppress(InvalidObject):
+            names = set(claim_names(descend(request, "object", "spec"), ()))
+            for pause in _CLAIM_PAUSES if request.get("operation") == "CREATE" else ():
+                known = self.engine.fleet.claims.get(str(request.get("namespace")), {})
+                if self.engine.blind or names <= known.keys():
+                    return
+                await asyncio.sleep(pause)
 
     async def _related(self, request: Json) -> Sequence[Json]:
         """The workload that is being scaled, or those that use the profile that is being changed."""
