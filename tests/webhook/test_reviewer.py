@@ -21,7 +21,7 @@ from deskfit.webhook.metrics import Metrics
 from deskfit.webhook.reviewer import Reviewer
 from deskfit.webhook.wire import write_review
 from tests.support.cluster import pod, profile
-from tests.support.engine import bound_claim, engine_of, mounting, profile
+from tests.support.engine import bound_claim, engine_of, mounting
 from tests.support.seats import SHARED, a10, desk, t4
 from tests.support.webhook import review, said
 
