@@ -110,8 +110,9 @@ class Stage:
                 return state
             elif (nudges := nudges + 1) > _MOST_NUDGES:
                 raise TimeoutError(f"the cluster does not come to rest: waiting for {move}")
-            elif move == "the scheduler":
-                # It may not look at a refused pod again for five minutes, even if there now is a node.
+            elif move == "the scheduler" and not any("nominatedNodeName" in one["status"] for one in state.pending):
+                # It may be slow to look at a refused pod again, even if there now is a node. A preemptor must be
+                # waited for, as its successor would only preempt once more.
                 self.tally["pods made anew for the scheduler"] += len(state.overlooked)
                 for pod in state.overlooked:
                     self.delete(pod)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.devices import builders as dra
-from tests.support.engine import apart, engine_of, finding, node, replica, rolling, running, thing, workload
+from tests.support.engine import apart, engine_of, finding, node, quota, replica, rolling, running, thing, workload
 from tests.support.seats import a10, desk
 
 RECREATE = {"strategy": {"type": "Recreate"}}
@@ -44,6 +44,16 @@ def test_a_high_priority_does_not_win_back_a_device_that_an_update_frees():
     engine = dra.engine_of(*dra.CLASSES, *dra.machine("a", "L4"), dra.template(), high, *old_pod, rival)
     old, new = (dra.desktops(outer=RECREATE, priorityClassName="high", labels={"version": one}) for one in "12")
     assert engine.judge(new, old=old).rollout == "uncertain"
+
+
+def test_a_pod_whose_claim_a_quota_refuses_can_take_the_device_that_an_update_frees():
+    key = f"{dra.NVIDIA}.deviceclass.resource.k8s.io/devices"
+    old_pod = dra.holder("desk-0", "a", 0, make=replica)
+    rival = running("rival", None, gpus=0, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}])
+    cluster = (*dra.CLASSES, *dra.machine("a", "L4"), dra.template(), quota({key: 1}, {key: 1}), *old_pod)
+    old, new = (dra.desktops(outer=RECREATE, labels={"version": one}) for one in "12")
+    assert dra.engine_of(*cluster).judge(new, old=old).rollout == "completes"
+    assert dra.engine_of(*cluster, rival).judge(new, old=old).rollout == "uncertain"
 
 
 def test_a_rollback_does_not_fit_for_sure_where_the_pods_that_stay_repel_the_new_ones():

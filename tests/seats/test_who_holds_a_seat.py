@@ -64,6 +64,14 @@ def test_the_tries_that_a_lagging_quota_refuses_hold_nothing():
     assert FrontDesk(a10("a", 2), t4("t"), desk(), lagging).burst(5, owner="web") == [GPU] * 5
 
 
+def test_a_pod_that_has_no_choice_and_is_past_its_quota_holds_nothing():
+    full = quota({f"requests.{GPU}": 0}, {f"requests.{GPU}": 0})
+    plain = profile("plain", gpu={"models": ["A10"]})
+    front = FrontDesk(a10("a"), t4("t"), desk(), plain, full)
+    front.admit(labels={"deskfit.io/profile": "plain"}, owner="web")
+    assert not front.engine.holds
+
+
 def test_past_its_quota_a_controllers_pod_does_not_wait_for_a_gpu_that_no_node_has():
     front = FrontDesk(t4("t"), desk(), quota({f"requests.{SHARED}": 1}, {f"requests.{SHARED}": 0}))
     assert front.burst(2, owner="web") == [SHARED, SHARED]

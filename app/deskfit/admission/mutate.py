@@ -1,9 +1,10 @@
 """The mutating webhook's decision on a Pod."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
-from deskfit.admission.candidates import NewPod
+from deskfit.admission.candidates import GpuCandidate, NewPod
 from deskfit.admission.queue import as_queued_pod
 from deskfit.admission.reviews import (
     Decision,
@@ -75,10 +76,9 @@ def _admit(
     # A review on another thread may take a seat meanwhile. This one then holds its own, and looks again.
     for _ in range(_MOST_TRIES):
         seen = assumed.against(key, now)
-        decision, chosen = _answer(
-            new_pod_of(context, pod, profile, namespace, assumed=assumed, holds=seen.holds), assumed
-        )
-        if not decision.allowed or request.get("dryRun") or (holder := _holder(context, chosen, key)) is None:
+        new_pod = new_pod_of(context, pod, profile, namespace, assumed=assumed, holds=seen.holds)
+        decision, chosen = _answer(new_pod, assumed)
+        if not decision.allowed or request.get("dryRun") or (holder := _holder(new_pod, chosen, key)) is None:
             if held:
                 assumed.forget(key)
             return decision
@@ -100,12 +100,14 @@ def _hold_key(request: Json, pod: Json, namespace: str) -> AssumedKey:
     return AssumedKey(namespace[:_LONGEST_NAME], name[:_LONGEST_NAME])
 
 
-def _holder(context: Context, chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
+def _holder(new_pod: NewPod, chosen: Chosen, key: AssumedKey) -> QueuedPod | Waiting | None:
     """Returns what is kept of a Pod while it holds a seat, or None if a quota or Pod Security is about to refuse it."""
-    pod, candidate = chosen.injection.pod, chosen.candidate
-    if any(violations(context.fleet, key.namespace, pod["spec"])):
+    pod, candidate, fleet = chosen.injection.pod, chosen.candidate, new_pod.context.fleet
+    if candidate is None and fleet.quotas.get(key.namespace):
+        candidate = GpuCandidate(replace(new_pod, pod=pod), chosen.injection.choice, injected=True)
+    if any(violations(fleet, key.namespace, pod["spec"])):
         return None
-    with suppress(TooMuchWork):  # the Pod is sound, and the review that needs it can read it later
+    with suppress(InvalidObject):  # such as TooMuchWork; the review that needs the Pod can read it later
         if candidate and candidate.is_refused_by_quota:
             return None
         if candidate and pod is candidate.injection.pod:

@@ -62,10 +62,11 @@ def open_nodes(filtered: FilterResults) -> Bits:
 
 
 class RefusedPods:
-    """The pods that the scheduler has refused: one of each set of like pods."""
+    """The pods that the scheduler has refused, or that wait for a claim: one of each set of like pods."""
 
     def __init__(self, fleet: Fleet) -> None:
-        refused = (pod for pod in pending_pods(fleet, most=MOST_PENDING) if pod.waiting and pod.waiting.tried)
+        pending = pending_pods(fleet, most=MOST_PENDING)
+        refused = (pod for pod in pending if pod.waiting and (pod.waiting.tried or pod.unallocated))
         self._pods = list({(pod.owner, pod.signature): pod for pod in refused}.values())
         self._nodes = [(-1, -1)] * len(self._pods)  # for each, those that have room for it, and all that suit it
 
