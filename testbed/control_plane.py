@@ -47,19 +47,11 @@ CLIENT_QPS = 2000
 class ControlPlane(Rest):
     """`with ControlPlane() as plane:` gives an empty cluster. Logs are in `plane.folder` until it ends."""
 
-    def __init__(
-        self,
-        *,
-        kubelet: bool = True,
-        controllers: bool = True,
-        api_server_flags: Iterable[str] = (),
-        scheduler_flags: Iterable[str] = (),
-    ) -> None:
+    def __init__(self, *, kubelet: bool = True, controllers: bool = True, api_server_flags: Iterable[str] = ()) -> None:
         super().__init__()
         self._with_kubelet = kubelet
         self._with_controllers = controllers  # and the scheduler
         self._api_server_flags = list(api_server_flags)
-        self._scheduler_flags = list(scheduler_flags)
         self._cleanup = ExitStack()
         self._token = secrets.token_hex(16)
         self._port = free_port()
@@ -187,7 +179,7 @@ class ControlPlane(Rest):
             "podMaxBackoffSeconds": 1,
         }
         config = self._write("scheduler.json", json.dumps(scheduler))
-        self._spawn("kube-scheduler", f"--config={config}", "--secure-port=0", *self._scheduler_flags)
+        self._spawn("kube-scheduler", f"--config={config}", "--secure-port=0")
         self._spawn(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",

@@ -11,14 +11,9 @@ from testbed import ControlPlane, Refused
 from tests.history.history import Disagreement, History
 from tests.history.stage import staged
 
-FLAGS = {
-    "api_server_flags": ["--enable-priority-and-fairness=false"],
-    "scheduler_flags": ["--pod-max-in-unschedulable-pods-duration=5s"],  # it looks for such pods every 30 s
-}
-
 
 def play(seeds, keep):
-    with ControlPlane(**FLAGS) as plane, staged(plane) as stage:
+    with ControlPlane(api_server_flags=["--enable-priority-and-fairness=false"]) as plane, staged(plane) as stage:
         for seed in seeds:
             history = History(stage, seed)
             try:

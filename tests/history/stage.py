@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from deskfit.model.names import OVERRIDE_ANNOTATION
+from deskfit.model.names import HOSTNAME, OVERRIDE_ANNOTATION, ZONE
 from testbed import Refused, chart, serve
 from tests.history.desktops import AGENT, FIXTURES, NAMESPACE
 from tests.history.mirror import Mirror
@@ -31,6 +31,15 @@ def staged(plane):
         plane.create(obj)
     with serve(plane, "--claim-templates") as server:
         yield Stage(plane, server)
+
+
+def _home_of_next_pod(owner, state):
+    """A StatefulSet's next Pod mounts its ordinal's claim, which bears on the GPU that it gets."""
+    names = (f"{name_of(owner)}-{ordinal}" for ordinal in range(owner["spec"]["replicas"]))
+    name = next((name for name in names if name not in state.objects["Pod"]), None)
+    claims = {name_of(one): f"{name_of(one)}-{name}" for one in owner["spec"].get("volumeClaimTemplates", ())}
+    volumes = [{"name": key, "persistentVolumeClaim": {"claimName": claim}} for key, claim in claims.items()]
+    return {"volumes": volumes} if volumes else {}
 
 
 class Stage:
@@ -110,12 +119,20 @@ class Stage:
                 return state
             elif (nudges := nudges + 1) > _MOST_NUDGES:
                 raise TimeoutError(f"the cluster does not come to rest: waiting for {move}")
-            elif move == "the scheduler" and not any("nominatedNodeName" in one["status"] for one in state.pending):
-                # It may be slow to look at a refused pod again, even if there now is a node. A preemptor must be
-                # waited for, as its successor would only preempt once more.
+            elif any("nominatedNodeName" in pod["status"] for pod in state.overlooked):
+                self._wake_the_scheduler()  # a preemptor that is made anew would only preempt once more
+            elif move == "the scheduler":
+                # It may not look at a refused pod again for five minutes, even if there now is a node.
                 self.tally["pods made anew for the scheduler"] += len(state.overlooked)
                 for pod in state.overlooked:
                     self.delete(pod)
+
+    def _wake_the_scheduler(self):
+        """A new node makes it look again at the pods that anti-affinity kept out. This one takes none."""
+        metadata = {"name": "passing", "labels": {HOSTNAME: "passing", ZONE: "a"}}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"unschedulable": True}}
+        self.create(node)
+        self.delete(State(self.mirror).objects["Node"]["passing"])
 
     def _refused_by_quota(self, state):
         """Names the controllers whose next Pod is refused. The others may be backing off, so they are woken."""
@@ -132,7 +149,7 @@ class Stage:
                 "apiVersion": "v1",
                 "kind": "Pod",
                 "metadata": template["metadata"] | metadata,
-                "spec": template["spec"],
+                "spec": template["spec"] | _home_of_next_pod(owner, state),
             }
             try:
                 self.plane.create(pod, dry_run=True)

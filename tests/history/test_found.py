@@ -4,7 +4,7 @@ import pytest
 
 from tests.devices import builders as dra
 from tests.support.engine import apart, engine_of, finding, node, quota, replica, rolling, running, thing, workload
-from tests.support.seats import a10, desk
+from tests.support.seats import FrontDesk, a10, desk
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 
@@ -54,6 +54,15 @@ def test_a_pod_whose_claim_a_quota_refuses_can_take_the_device_that_an_update_fr
     old, new = (dra.desktops(outer=RECREATE, labels={"version": one}) for one in "12")
     assert dra.engine_of(*cluster).judge(new, old=old).rollout == "completes"
     assert dra.engine_of(*cluster, rival).judge(new, old=old).rollout == "uncertain"
+
+
+def test_a_queued_desktop_gets_the_seat_that_an_update_frees():
+    front = FrontDesk(a10("a"), desk(fallback=None, whenFull="queue"))
+    front.run("a", owner="desk")
+    old, new = (workload(1, 0, outer=RECREATE, labels={"deskfit.io/profile": "desk", "v": one}) for one in "12")
+    assert front.engine.judge(new, old=old).rollout == "completes"
+    front.engine.put(front.admit())
+    assert front.engine.judge(new, old=old).rollout == "uncertain"
 
 
 def test_a_rollback_does_not_fit_for_sure_where_the_pods_that_stay_repel_the_new_ones():

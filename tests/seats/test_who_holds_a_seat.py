@@ -64,6 +64,22 @@ def test_the_tries_that_a_lagging_quota_refuses_hold_nothing():
     assert FrontDesk(a10("a", 2), t4("t"), desk(), lagging).burst(5, owner="web") == [GPU] * 5
 
 
+def test_a_try_that_is_refused_while_its_predecessor_fills_the_quota_holds_nothing():
+    front = FrontDesk(a10("a", 2), t4("t"), desk(), quota({f"requests.{GPU}": 1}, {f"requests.{GPU}": 0}))
+    leaving = front.run("a", owner="web")
+    leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    front.engine.put(leaving)
+    front.engine.put(quota({f"requests.{GPU}": 1}, {f"requests.{GPU}": 1}))
+    assert front.burst(3, owner="web") == [GPU] * 3
+
+
+def test_a_pod_that_claims_a_device_that_no_node_has_holds_no_cpu():
+    large = {"resources": {"requests": {"cpu": "10"}}}
+    stuck = builders.desktops(kind="Pod", name="stuck", tolerations=[{"operator": "Exists"}], **large)
+    front = claiming(builders.template(), refused_by_scheduler(stuck))
+    assert front.next_gpu(**large) == SHARED
+
+
 def test_a_pod_that_has_no_choice_and_is_past_its_quota_holds_nothing():
     full = quota({f"requests.{GPU}": 0}, {f"requests.{GPU}": 0})
     plain = profile("plain", gpu={"models": ["A10"]})

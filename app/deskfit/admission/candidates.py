@@ -139,9 +139,9 @@ class GpuCandidate:
 
     @property
     def is_refused_by_quota(self) -> bool:
-        """The API server goes by a quota's status, even while that lags."""
-        allowances = quota.allowances(self._scenario, self.filtered.pod)
-        return self.within_quota is Seat.NONE or any(not one.now and not is_claim_key(one.key) for one in allowances)
+        """The API server goes by a quota's status, even while that lags, or counts the pod that this one replaces."""
+        on_pods = (one for one in quota.allowances(self._scenario, self.filtered.pod) if not is_claim_key(one.key))
+        return self.within_quota is Seat.NONE or any(one.others + one.own + one.each > one.hard for one in on_pods)
 
     def _within(self, allowance: quota.Allowance) -> Seat:
         """Counts the pods in the view and those just admitted, since a quota's status lags behind both."""

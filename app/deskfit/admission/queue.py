@@ -53,8 +53,8 @@ def as_queued_pod(filtered: FilterResults, waiting: Waiting | None = None) -> Qu
     if waiting and waiting.nominated:
         return QueuedPod(pod, nodes.named(waiting.nominated), nominated=True)
     reach = filtered.eligible & large_enough(filtered) & ~filtered.rejected(Blame.PORTS, Blame.OTHER_PODS)
-    if state := filtered.state(DynamicResources):
-        reach &= state.view.nodes_with(selected_by(state.view, state.needs.to_allocate)) or -1
+    if (state := filtered.state(DynamicResources)) and state.needs.to_allocate:
+        reach &= state.view.nodes_with(selected_by(state.view, state.needs.to_allocate))
     if waiting and waiting.tried:  # where the scheduler has said no and deskfit cannot tell, the scheduler is right
         is_doubtful = filtered.unknown() or filtered.volumes.unmodelled or not filtered.limit
         reach &= 0 if is_doubtful else ~filtered.rejected(Blame.NEXT_REPLICA)

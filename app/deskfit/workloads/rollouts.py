@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 
 from deskfit.context import Context
 from deskfit.fleet.bits import union
 from deskfit.model.findings import Rollout
+from deskfit.model.names import PROFILE_LABEL
 from deskfit.model.pod_info import PodInfo
 from deskfit.scheduler.devices.needs import charged_for_old_pods, is_claim_key
 from deskfit.scheduler.pending import RefusedPods, filter_pending, open_nodes
@@ -16,6 +18,7 @@ from deskfit.workloads.old_pods import holding_devices
 from deskfit.workloads.replica_fit import ReplicaFit
 
 _MOST_FILTERED = 24
+_MOST_QUEUED = 256
 _STEPS_PER_FILTERING = 20
 
 
@@ -189,11 +192,17 @@ def seats_are_wanted(context: Context, fit: ReplicaFit, outgoing: Collection[Pod
     refused, left_out = RefusedPods.of(context), {pod.key for pod in own}
     # No pod is evicted for its devices.
     evicts = fit.pod.preempts and not any(filtered.pod.device_claims for filtered in fit.all_results)
-    rivals = [
-        pod
-        for pod in refused.that_may_take(usable, union(context.fleet.nodes.named(pod.node) for pod in own))
-        if pod.key not in left_out and not (evicts and pod.priority < fit.pod.priority)
-    ]
+
+    def is_a_rival(pod: PodInfo) -> bool:
+        return pod.key not in left_out and not (evicts and pod.priority < fit.pod.priority)
+
+    first_sets = islice(context.fleet.pods.queued.values(), _MOST_QUEUED)
+    queued = context.fleet.pods.each(next(iter(slots)) for slots in first_sets)
+    for pod in filter(is_a_rival, queued):  # `reseat` hands it the seat
+        if not freed.isdisjoint(pod.requests) or pod.labels.get(PROFILE_LABEL) == fit.pod.labels.get(PROFILE_LABEL):
+            return True
+    vacated = union(context.fleet.nodes.named(pod.node) for pod in own)
+    rivals = filter(is_a_rival, refused.that_may_take(usable, vacated))
     context.budget.begin()
     for index, pod in enumerate(sorted(rivals, key=lambda pod: freed.isdisjoint(pod.requests))):
         if index == _MOST_FILTERED or not context.budget.spend(_STEPS_PER_FILTERING):
