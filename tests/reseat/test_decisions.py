@@ -4,7 +4,7 @@ import pytest
 
 from deskfit.admission.reseating import Action
 from deskfit.model.names import ZONE
-from tests.support.engine import GPU, bound_claim, mounting, thing
+from tests.support.engine import GPU, bound_claim, mounting, quota, thing
 from tests.support.insight import as_json, on_cluster
 from tests.support.seats import SHARED, FrontDesk, a10, desk, moves, refused_by_scheduler, t4
 
@@ -68,6 +68,26 @@ def test_a_desktop_whose_volume_is_elsewhere_holds_up_nobody():
     leave(front, "on-slice")
     assert moves(front) == []
     assert not is_queued(front.admit())
+
+
+def test_the_seat_of_a_terminating_desktop_goes_to_the_first_in_the_queue():
+    claims = (*bound_claim("one", ZONE, "b"), *bound_claim("two", ZONE, "b"))
+    front = full_house("queue", t4("out-of-reach", 1, zone="a"), *claims)
+    arrive(front, "first", owner="first", volumes=mounting("one"))
+    fixed = front.admit(name="second", volumes=mounting("two"))
+    fixed["metadata"]["annotations"]["deskfit.io/reseat"] = "false"
+    front.engine.put(fixed)
+    front.taken[1]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    front.engine.put(front.taken[1])
+    assert moves(front) == [(LIFT, "first", SHARED)]
+
+
+def test_a_queued_desktop_is_served_though_its_quota_was_lowered_since():
+    front = full_house()
+    arrive(front, "first", owner="first")
+    front.engine.put(quota({f"requests.{GPU}": 0}, {f"requests.{GPU}": 1}))
+    leave(front, "on-a10")
+    assert moves(front) == [(LIFT, "first", GPU)]
 
 
 def test_a_bare_pod_that_may_not_be_made_anew_holds_up_nobody():

@@ -19,6 +19,7 @@ from deskfit.model.lazy import lazy
 from deskfit.model.names import is_kueues
 from deskfit.model.pod_info import controller_of
 from deskfit.model.pods import DEFAULT_SCHEDULER, PodShape
+from deskfit.model.waiting import Waiting
 from deskfit.profiles.choices import Choice
 from deskfit.profiles.injection import Injection
 from deskfit.profiles.schema import DesktopProfile
@@ -54,15 +55,15 @@ class NewPod:
 
 
 class GpuCandidate:
-    def __init__(self, new_pod: NewPod, choice: Choice, *, injected: bool = False) -> None:
-        """With `injected`, the Pod has this choice already, and is judged as it is."""
-        self.choice, self._injected = choice, injected
+    def __init__(self, new_pod: NewPod, choice: Choice, *, stored: Waiting | None = None) -> None:
+        """With `stored`, the Pod exists with this choice, and is judged as it is."""
+        self.choice, self._stored = choice, stored
         self._new_pod, self._scenario, self._queue = new_pod, new_pod.scenario, new_pod.queue
 
     @lazy
     def injection(self) -> Injection:
         new_pod = self._new_pod
-        if self._injected:
+        if self._stored:
             return Injection(new_pod.pod, [], (), self.choice)
         return new_pod.context.injector.inject(new_pod.pod, new_pod.profile, new_pod.namespace, self.choice)
 
@@ -133,9 +134,11 @@ class GpuCandidate:
     @lazy
     def within_quota(self) -> Seat:
         pod = self.filtered.pod
-        is_in_doubt = pod.device_claims and not self._injected and not admitted_from_1_36(self._scenario.fleet, pod)
-        by_entry = map(self._within, quota.allowances(self._scenario, pod))
-        return max([Seat.LATER if is_in_doubt else Seat.FREE, *by_entry])
+        allowances = quota.allowances(self._scenario, pod)
+        if self._stored:  # it has been charged, but for the claims that are yet to be made
+            allowances = [one for one in allowances if is_claim_key(one.key) and not self._stored.has_claims]
+        is_in_doubt = pod.device_claims and not self._stored and not admitted_from_1_36(self._scenario.fleet, pod)
+        return max([Seat.LATER if is_in_doubt else Seat.FREE, *map(self._within, allowances)])
 
     @property
     def is_refused_by_quota(self) -> bool:
@@ -160,7 +163,7 @@ class GpuCandidate:
         if used + allowance.each > allowance.hard:
             return Seat.NONE
         # While the status lags, the API server refuses the Pod or its claim. Only a controller tries again.
-        tries_again = is_for_claims or self._injected or controller_of(self._new_pod.pod)
+        tries_again = is_for_claims or controller_of(self._new_pod.pod)
         is_current = kinds.POD.name in fleet.listed and allowance.key != "count/pods"
         return Seat.FREE if allowance.now or (is_current and tries_again) else Seat.LATER if is_current else Seat.NONE
 

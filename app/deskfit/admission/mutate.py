@@ -1,7 +1,6 @@
 """The mutating webhook's decision on a Pod."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from deskfit.admission.assumed_pods import HOLD_ANNOTATION, AssumedKey, AssumedPod, AssumedPods, QueuedPod
 from deskfit.admission.candidates import GpuCandidate, NewPod
@@ -104,7 +103,7 @@ def _holder(new_pod: NewPod, chosen: Chosen, key: AssumedKey) -> QueuedPod | Wai
     """Returns what is kept of a Pod while it holds a seat, or None if a quota or Pod Security is about to refuse it."""
     pod, candidate, fleet = chosen.injection.pod, chosen.candidate, new_pod.context.fleet
     if candidate is None and fleet.quotas.get(key.namespace):
-        candidate = GpuCandidate(replace(new_pod, pod=pod), chosen.injection.choice, injected=True)
+        candidate = GpuCandidate(new_pod, chosen.injection.choice)
     if any(violations(fleet, key.namespace, pod["spec"])):
         return None
     with suppress(InvalidObject):  # such as TooMuchWork; the review that needs the Pod can read it later

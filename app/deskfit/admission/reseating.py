@@ -126,7 +126,7 @@ class Reseating:
                 whole=True,
             )
 
-        own = GpuCandidate(new_pod(without_gate(manifest)), has, injected=True)
+        own = GpuCandidate(new_pod(without_gate(manifest)), has, stored=waiting)
         if waiting.is_queued and own.is_free:
             return self._reserve(Move(Action.LIFT_GATE, pod, own), slot)
         if not waiting.is_queued and _is_up_to_the_scheduler(own):
@@ -171,8 +171,10 @@ class Reseating:
         return anywhere is None or bool(anywhere.reach & nodes or anywhere.pools & self._pools_below_size)
 
     def _spare_after_holds(self, profile: DesktopProfile, choice: Choice, priority: int) -> Bits:
-        """Returns the nodes on which a GPU may be free, once each seat that is held has been taken on some node."""
-        scenario, resource = replace(Scenario.of(self._context), evict_below=priority), choice.resource
+        """Returns the nodes on which a GPU may be free, once terminating pods have gone and held seats are taken."""
+        pods = self._context.fleet.pods
+        leaving = set(np.flatnonzero(pods.terminating & (pods.node_of >= 0)).tolist())
+        scenario, resource = replace(Scenario.of(self._context, leaving), evict_below=priority), choice.resource
         nodes, spare = scenario.fleet.nodes, spare_nodes(self._context, scenario, profile, choice)
         if (
             resource not in nodes.offering
