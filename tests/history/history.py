@@ -247,7 +247,22 @@ class History:
 
     def _settle(self):
         self.state = self.stage.settle()
+        if any(map(self._was_overtaken, self._stranded())):
+            self.tally["left to reseat: a sibling overtook a Pod that waited for its claim"] += 1
+            self.stage.reseat()
+            self.state = self.stage.settle()
         self._check_seats()
+
+    def _was_overtaken(self, stranded):
+        pod, _ = stranded
+        siblings = [
+            one for one in self.state.bound if one["metadata"]["labels"]["app"] == pod["metadata"]["labels"]["app"]
+        ]
+        is_kept_out = "anti-affinity" in str(pod["status"].get("conditions"))
+        return "resourceClaims" in pod["spec"] and is_kept_out and any(map(self._is_new, siblings))
+
+    def _is_new(self, pod):
+        return pod["metadata"]["uid"] not in {one["metadata"]["uid"] for one in self.before.each("Pod")}
 
     def _change(self, old, new, send):
         """The webhook decides. The engine is asked too, for the numbers that an admission response does not hold."""
@@ -264,8 +279,19 @@ class History:
         rolls = old is not None and old["spec"]["template"] != new["spec"]["template"]
         if old and not rolls and new["spec"]["replicas"] <= old["spec"]["replicas"]:
             self._expect(not answer.denial, f"a scale-down was denied: {answer.denial}")
+        elif rolls and self._let_in_another_workloads_pod(new):
+            self.tally["not checked: the update freed quota for a Pod that did not exist"] += 1
         elif new["spec"]["replicas"]:
             self._check_outcome(new, judgement, answer, rolls=rolls)
+
+    def _let_in_another_workloads_pod(self, workload):
+        refused = {
+            one["spec"]["template"]["metadata"]["labels"]["app"]
+            for one in self.before.short_of_pods
+            if name_of(one) in self.before.refused
+        }
+        admitted = {pod["metadata"]["labels"]["app"] for pod in filter(self._is_new, self.state.bound)}
+        return bool(refused & admitted - {name_of(workload)})
 
     def _check_outcome(self, workload, judgement, answer, *, rolls):
         wanted, running = workload["spec"]["replicas"], self.state.running(workload, updated=rolls)
@@ -313,19 +339,26 @@ class History:
         self._expect(short, f"all of its workloads run again, but {denial}")
 
     def _check_seats(self):
+        self.tally["checked: a Pending desktop had no free seat"] += len(self._newly_pending())
+        for pod, seat in self._stranded():
+            self._expect(False, f"{name_of(pod)} is Pending beside {seat}")
+
+    def _newly_pending(self):
+        return [] if self._has_grown else list(filter(self._is_new, self.state.pending))
+
+    def _stranded(self):
         """A seat was free at a Pod's admission if it is free even beside every pod that had a node during the step."""
         before, after = self.before, self.state
-        earlier = {pod["metadata"]["uid"] for pod in before.each("Pod")}
         limited = {key.removeprefix("requests.") for one in after.each("ResourceQuota") for key in one["spec"]["hard"]}
         limited |= {desktops.CLAIMED} if desktops.CLASS_QUOTA in limited else set()
-        for pod in (pod for pod in after.pending if pod["metadata"]["uid"] not in earlier and not self._has_grown):
-            self.tally["checked: a Pending desktop had no free seat"] += 1
+        for pod in self._newly_pending():
             shape = parse_pod(pod, NAMESPACE)
             profile = after.objects["DesktopProfile"][shape.labels[PROFILE_LABEL]]
             for resource, models in (seat for seat in desktops.seats_of(profile) if seat[0] not in limited):
                 other = _asking_for(shape, resource, models)
                 free = before.open_nodes(other) & after.open_nodes(other) & after.open_nodes(other, after.ever_bound)
-                self._expect(not free, f"{name_of(pod)} is Pending beside {resource or 'a CPU seat'} on {sorted(free)}")
+                if free:
+                    yield pod, f"{resource or 'a CPU seat'} on {sorted(free)}"
 
 
 def _asking_for(pod, resource, models):

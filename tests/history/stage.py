@@ -1,5 +1,7 @@
 """A control plane with deskfit as its webhook, on which histories run one after another."""
 
+import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -126,6 +128,11 @@ class Stage:
                 self.tally["pods made anew for the scheduler"] += len(state.overlooked)
                 for pod in state.overlooked:
                     self.delete(pod)
+
+    def reseat(self):
+        """One pass of the controller. It does not run otherwise, since it would hide a wrong choice."""
+        command = [sys.executable, "-m", "deskfit", "reseat", "--once", "--namespace", NAMESPACE]
+        subprocess.run([*command, "--kubeconfig", self.plane.kubeconfig], check=True, capture_output=True, timeout=60)
 
     def _wake_the_scheduler(self):
         """A new node makes it look again at the pods that anti-affinity kept out. This one takes none."""

@@ -3,6 +3,7 @@
 import pytest
 
 from deskfit.model.names import ZONE
+from deskfit.model.waiting import format_time
 from tests.devices import builders
 from tests.support.engine import GPU, bound_claim, engine_of, mounting, node, profile, quota, running, thing, workload
 from tests.support.insight import on_cluster
@@ -78,6 +79,29 @@ def test_a_pod_that_claims_a_device_that_no_node_has_holds_no_cpu():
     stuck = builders.desktops(kind="Pod", name="stuck", tolerations=[{"operator": "Exists"}], **large)
     front = claiming(builders.template(), refused_by_scheduler(stuck))
     assert front.next_gpu(**large) == SHARED
+
+
+def test_a_pod_that_seems_past_its_quota_in_every_tier_gets_one_with_room_in_case_it_is_admitted():
+    front = FrontDesk(a10("a"), t4("t"), desk(), running("other", "a"), quota({"pods": 1}, {"pods": 1}))
+    assert front.next_gpu(owner="web") == SHARED
+
+
+@pytest.mark.parametrize("stage", ["its claim is charged", "its claim is allocated"])
+def test_a_sibling_that_is_about_to_be_bound_with_its_claim_holds_its_zone(stage):
+    tiers = {"gpu": {"allocation": "dra"}, "fallback": A10_THEN_T4["fallback"] | {"cpu": True}}
+    machine = builders.machine("a", "L4")
+    machine[0]["metadata"]["labels"][ZONE] = "a"
+    front = claiming(*machine, t4("t", zone="a"), node("plain", "b", 0), profile("desk", **tiers, ha={"level": "zone"}))
+    first = front.admit(owner="web")
+    first["metadata"]["creationTimestamp"] = format_time(front.now)
+    front.engine.put(builders.template(name=first["spec"]["resourceClaims"][0]["resourceClaimTemplateName"]))
+    front.engine.put(first)
+    charged, allocated = (
+        quota({CLASS_QUOTA: 1}, {CLASS_QUOTA: 1}),
+        builders.holder(first["metadata"]["name"], "a", 0)[1],
+    )
+    front.engine.put(charged if stage == "its claim is charged" else allocated)
+    assert tier_of(front.admit(owner="web")) == 2
 
 
 def test_a_pod_that_has_no_choice_and_is_past_its_quota_holds_nothing():

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
-from deskfit.admission.assumed_pods import AssumedPod, AssumedPods, QueuedPod
+from deskfit.admission.assumed_pods import HOLD_SECONDS, AssumedPod, AssumedPods, QueuedPod
 from deskfit.autoscaler.node_templates import node_templates
 from deskfit.context import Context
 from deskfit.fleet.pod_groups import Slots
@@ -112,14 +112,24 @@ class SchedulingQueue:
         return held + self._rivals(self._context.fleet.pods.pending) + self._stuck_rivals()
 
     def _rivals(self, groups: dict[Hashable, Slots]) -> Ahead:
-        found, fleet = [], self._context.fleet
+        found: list[tuple[QueuedPod, int]] = []
         for pod, slots in self._sets(groups):
             is_rival = PROFILE_LABEL in pod.labels or pod.unallocated or any("/" in name for name in pod.requests)
             if pod.waiting and is_rival and (one := self._examine(pod.waiting)) and (one.reach or one.pools):
-                templates = () if pod.waiting.has_claims else one.pod.unallocated
-                if not any(why_no_claim(fleet, pod.namespace, each) for each in templates if each.template):
-                    found.append((one, len(slots) - self._allocated(pod, slots)))
+                if self._gets_no_claim(one.pod, pod.waiting):
+                    continue
+                if allocated := self._allocated(pod, slots):  # they still need their CPU and their HA domain
+                    found.append((one._replace(pod=one.pod._replace(unallocated=())), allocated))
+                found.append((one, len(slots) - allocated))
         return [(one, number) for one, number in found if number]
+
+    def _gets_no_claim(self, pod: PodInfo, waiting: Waiting) -> bool:
+        # A quota is charged for a sibling's claim a moment before the sibling is told of it.
+        now = self._context.time
+        is_new = now is not None and abs(now - waiting.since) < HOLD_SECONDS
+        if waiting.has_claims or (is_new and pod.namespace == self._namespace):
+            return False
+        return any(why_no_claim(self._context.fleet, pod.namespace, one) for one in pod.unallocated if one.template)
 
     def _stuck_rivals(self) -> Ahead:
         """Stuck pods can be many, and seldom change. So their list is kept, with other namespaces' pods merged."""

@@ -133,8 +133,9 @@ def _to_wait_for(new_pod: NewPod, candidates: list[GpuCandidate]) -> GpuCandidat
         return ranked[0]
     worth = [candidate for candidate in ranked if candidate.is_worth_waiting_for]
     # A quota's refusal costs a controller only another try, while a Pod that no node can take would stay.
-    retried = (candidate for candidate in ranked if controller_of(new_pod.pod) and candidate.suits_some_node)
-    return worth[0] if worth else next(retried, ranked[0])
+    if worth or not controller_of(new_pod.pod):
+        return (worth or ranked)[0]
+    return max(ranked, key=lambda candidate: (bool(candidate.filtered.feasible), candidate.suits_some_node))
 
 
 def new_pod_for(context: Context, prepared: Prepared) -> NewPod | None:
