@@ -26,6 +26,8 @@ from tests.history.desktops import (
 )
 from tests.support.oracle import Oracle
 
+_ORDINAL = "apps.kubernetes.io/pod-index"
+
 
 def name_of(obj):
     return obj["metadata"]["name"]
@@ -67,8 +69,10 @@ class State:
         return [pod for pod in self.each("Pod") if pod["metadata"]["labels"]["app"] == name_of(workload)]
 
     def running(self, workload, *, updated=False):
-        image = image_of(workload["spec"]["template"])
-        return sum(is_running(pod) and (not updated or image_of(pod) == image) for pod in self.pods_of(workload))
+        """A StatefulSet's pods past its replicas do not count: they only wait for their turn to be deleted."""
+        image, replicas = image_of(workload["spec"]["template"]), workload["spec"]["replicas"]
+        pods = [pod for pod in self.pods_of(workload) if int(pod["metadata"]["labels"].get(_ORDINAL, -1)) < replicas]
+        return sum(is_running(pod) and (not updated or image_of(pod) == image) for pod in pods)
 
     def open_nodes(self, pod, neighbours=None, new_node=None):
         """The names of the nodes that would take a PodShape, beside these pods or else the present ones."""
