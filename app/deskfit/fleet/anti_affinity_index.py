@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from itertools import product
 
-from deskfit.fleet.bits import copy_nested
 from deskfit.fleet.pod_groups import (
     CHECKS_PER_STEP,
     PODS_PER_STEP,
     Charge,
+    Group,
     Slots,
     copy_groups,
     enter,
@@ -64,12 +64,12 @@ class AntiAffinityIndex:
     def __init__(self) -> None:
         self._entries: dict[PodTerm, _Entry] = {}
         self._holders: dict[_Entry, Slots] = {}
-        self._anchored: dict[_Anchor, dict[_Entry, None]] = {}
+        self._anchored: dict[_Anchor, Group[_Entry]] = {}
 
     def copy(self) -> "AntiAffinityIndex":
         twin = AntiAffinityIndex()
         twin._entries, twin._holders = self._entries.copy(), copy_groups(self._holders)
-        twin._anchored = copy_nested(self._anchored)
+        twin._anchored = copy_groups(self._anchored)
         return twin
 
     def add(self, terms: Collection[PodTerm], slot: int) -> None:
@@ -79,7 +79,7 @@ class AntiAffinityIndex:
                 entry_type = _Entry if _size(term) <= _SMALL_TERM else _LargeEntry
                 entry = self._entries[term] = entry_type(term, self._anchors(term))
                 for anchor in entry.anchors:
-                    self._anchored.setdefault(anchor, {})[entry] = None
+                    enter(self._anchored, anchor, entry)
             enter(self._holders, entry, slot)
 
     def discard(self, terms: Collection[PodTerm], slot: int) -> None:
@@ -89,9 +89,7 @@ class AntiAffinityIndex:
             if entry not in self._holders:
                 del self._entries[term]
                 for anchor in entry.anchors:
-                    del self._anchored[anchor][entry]
-                    if not self._anchored[anchor]:
-                        del self._anchored[anchor]
+                    leave(self._anchored, anchor, entry)
 
     def _anchors(self, term: PodTerm) -> tuple[_Anchor, ...]:
         """Picks the least crowded label to index a term under, so that a common label does not collect them all."""

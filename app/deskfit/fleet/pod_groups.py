@@ -15,10 +15,12 @@ Charge = Callable[[int], object]
 PODS_PER_STEP = 32  # pods that go through a set operation
 CHECKS_PER_STEP = 8  # labels that are tested against a rule one by one
 _Key = TypeVar("_Key")
+_Member = TypeVar("_Member")
 
 # Most groups are small: the replicas of an app, the pods of a node. A tuple takes a quarter of a dict's memory, and a
 # dict of None takes half of a set's.
-Slots = tuple[int, ...] | dict[int, None]
+Group = tuple[_Member, ...] | dict[_Member, None]
+Slots = Group[int]
 _LARGEST_TUPLE = 64
 
 
@@ -26,7 +28,7 @@ def free_of_charge(_steps: int) -> None:
     pass
 
 
-def enter(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
+def enter(index: dict[_Key, Group[_Member]], key: _Key, slot: _Member) -> None:
     """Adds a slot to a key's group. The slot must not be in the group yet."""
     group = index.get(key, ())
     if isinstance(group, dict):
@@ -35,7 +37,7 @@ def enter(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
         index[key] = (*group, slot) if len(group) < _LARGEST_TUPLE else dict.fromkeys((*group, slot))
 
 
-def leave(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
+def leave(index: dict[_Key, Group[_Member]], key: _Key, slot: _Member) -> None:
     group = index[key]
     if len(group) == 1:
         del index[key]
@@ -48,7 +50,9 @@ def leave(index: dict[_Key, Slots], key: _Key, slot: int) -> None:
         index[key] = group[:at] + group[at + 1 :]
 
 
-def copy_groups(index: dict[_Key, Slots]) -> dict[_Key, Slots]:
+def copy_groups(index: dict[_Key, Group[_Member]]) -> dict[_Key, Group[_Member]]:
+    if dict not in map(type, index.values()):
+        return index.copy()
     return index | {key: group.copy() for key, group in index.items() if type(group) is dict}
 
 

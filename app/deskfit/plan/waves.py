@@ -97,8 +97,8 @@ class _Planner:
     def next_wave(self, left: list[Node]) -> tuple[Wave, Summary] | None:
         """Returns None if no node fits the cluster as the earlier waves are likely to leave it."""
         order = self._in_turns(left)
-        self._last_size = _longest(len(order), lambda size: self._fits(order[:size]), guess=self._last_size)
-        if not (batch := order[: self._last_size]):
+        batch = self._longest_start(self._now, self._longest_start(self.likely, order))
+        if not batch or not self._drain(self.likely, self._bits(batch)).all_placed:
             return None
         # Once no wave is certain, no later one is either.
         self._may_be_certain = bool(sure := self._certain_size(batch) if self._may_be_certain else 0)
@@ -140,9 +140,12 @@ class _Planner:
         for group in groups.values():
             yield sorted(group, key=lambda node: len(self.likely.pods.on_node(node.name)))
 
-    def _fits(self, batch: list[Node]) -> bool:
-        fleets = dict.fromkeys((self.likely, self._now))
-        return all(self._drain(fleet, self._bits(batch)).all_placed for fleet in fleets)
+    def _longest_start(self, fleet: Fleet, nodes: list[Node]) -> list[Node]:
+        """Returns the longest start of the list that can be drained, searching from the size that was last found."""
+        self._last_size = _longest(
+            len(nodes), lambda size: self._drain(fleet, self._bits(nodes[:size])).all_placed, guess=self._last_size
+        )
+        return nodes[: self._last_size]
 
     def _is_certain(self, batch: list[Node]) -> bool:
         """Whether the batch fits wherever earlier waves' pods went, even onto its nodes. It places them all anew."""
