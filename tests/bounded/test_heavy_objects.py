@@ -177,6 +177,20 @@ def test_selectors_past_the_budget_give_unknown_and_not_a_wrong_answer(engine):
     assert engine.judge(heavy.terms_over_every_pod(), budget=StepBudget(QUICK_STEPS)).verdict is Verdict.UNKNOWN
 
 
+@pytest.mark.parametrize("key", [HOSTNAME, "example.org/key-{}"])
+def test_a_reviews_memory_does_not_grow_with_terms_times_pods(engine, key):
+    manifest = heavy.terms_over_every_pod()
+    between = manifest["spec"]["template"]["spec"]["affinity"]["podAntiAffinity"][REQUIRED]
+    for number, term in enumerate(between):
+        term["topologyKey"] = key.format(number)
+    tracemalloc.start()
+    try:
+        assert engine.judge(manifest).verdict is not Verdict.UNKNOWN
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(between) * CROWD / 3  # a slot takes 8 bytes
+    finally:
+        tracemalloc.stop()
+
+
 def test_no_cache_keeps_a_heavy_pod_that_has_gone():
     engine = engine_of(*(node(f"node-{number}") for number in range(500)))
     tracemalloc.start()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
 
 from deskfit.checks.evaluation import Evaluation, evaluate
 from deskfit.checks.judging import excused, exempted, judge
@@ -10,6 +9,7 @@ from deskfit.checks.shortfall import ROLLOUT_RULES, shortfall
 from deskfit.context import Context
 from deskfit.model.fields import InvalidObject, Json, descend, identity
 from deskfit.model.findings import Bounds, Finding, Fix, Judgement, Rollout, RuleId, Severity, Verdict
+from deskfit.model.lazy import memoized
 from deskfit.model.patches import set_at
 from deskfit.model.wording import counted, listed
 from deskfit.model.workloads import Autoscaler, Workload, is_workload, parse_autoscaler, parse_workload
@@ -74,9 +74,9 @@ class _Target:
 
     def __init__(self, context: Context, workload: Workload) -> None:
         self.context, self.workload = context, workload
-        self.at = cache(self._at)
 
-    def _at(self, replicas: int, rollout: bool = False) -> Evaluation:
+    @memoized(64)
+    def at(self, replicas: int, rollout: bool = False) -> Evaluation:
         return evaluate(self.context, replace(self.workload, replicas=replicas), self.workload, rollout=rollout)
 
 

@@ -9,6 +9,7 @@ from deskfit.fleet.bits import Bits, union
 from deskfit.fleet.fleet import Fleet
 from deskfit.fleet.nodes import MIG_SETTLED
 from deskfit.model.fields import Json
+from deskfit.model.lazy import memoized
 from deskfit.model.names import HOSTNAME, ZONE
 from deskfit.model.pools import KARPENTER_POOL_LABEL
 from deskfit.model.selectors import Requirement, Selector, matches
@@ -190,19 +191,16 @@ class Plans:
     def __init__(self, hardware: Hardware, fleet: Fleet) -> None:
         self.version = fleet.version
         self._hardware, self._groups = hardware, NodeGroups(hardware, fleet)
-        cached = lru_cache(maxsize=_CACHE_SIZE)
-        self.offer = cached(self._offer)
-        self.plan = cached(self._plan)
-        self.exclusions = cached(self._exclusions)
-        self.wrong_pools = cached(self._wrong_pools)
 
-    def _offer(self, profile: DesktopProfile) -> Offer:
+    @memoized(_CACHE_SIZE)
+    def offer(self, profile: DesktopProfile) -> Offer:
         by_tier = [supplies(self._groups, profile.spec, gpu) for gpu in profile.spec.tiers]
         choices = tuple(Choice(tier, supply.resource) for tier, found in enumerate(by_tier) for supply in found)
         most_plentiful = min(by_tier[0], key=lambda supply: (supply.tainted, -supply.seats))
         return Offer(choices, Choice(0, most_plentiful.resource), self._findings(profile))
 
-    def _plan(self, profile: DesktopProfile, choice: Choice, spreads: bool) -> InjectionPlan:
+    @memoized(_CACHE_SIZE)
+    def plan(self, profile: DesktopProfile, choice: Choice, spreads: bool) -> InjectionPlan:
         """Builds the plan for one choice. `spreads` says whether the Pod has its own hard spread constraint."""
         spec, seen = profile.spec, None
         if (gpu := spec.tiers[choice.tier]) and choice.resource:
@@ -215,11 +213,13 @@ class Plans:
         shown = tuple((signature, name) for name in names for signature in self._groups.signatures(name))
         return _check(self._hardware, profile, shown)
 
-    def _wrong_pools(self, profile: DesktopProfile, choice: Choice) -> list[WrongPool]:
+    @memoized(_CACHE_SIZE)
+    def wrong_pools(self, profile: DesktopProfile, choice: Choice) -> list[WrongPool]:
         gpu = profile.spec.tiers[choice.tier]
         return list(wrong_pools(self._groups, gpu, choice.resource)) if gpu and choice.resource else []
 
-    def _exclusions(self, profile: DesktopProfile, choice: Choice) -> list[tuple[str, Bits]]:
+    @memoized(_CACHE_SIZE)
+    def exclusions(self, profile: DesktopProfile, choice: Choice) -> list[tuple[str, Bits]]:
         gpu = profile.spec.tiers[choice.tier]
         return excluded_nodes(self._groups, gpu, choice.resource) if gpu and choice.resource else []
 

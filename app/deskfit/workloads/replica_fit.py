@@ -42,11 +42,13 @@ class ReplicaFit(Replicas):
         """The replicas that need no new place."""
         return len(self.kept) + self.transition.spared
 
-    @lazy
+    @property
     def rest(self) -> "ReplicaFit":
         """The fit of the replicas that are still to be placed, beside those that stay."""
-        if not self._settled:
-            return self
+        return self._rest if self._settled else self  # never cached: a cycle would outlive the review
+
+    @lazy
+    def _rest(self) -> "ReplicaFit":
         workload, transition = self.resolved.workload, self.transition
         settled = {ordinal_of(pod) for pod in self.scenario.fleet.pods.each(self.kept)} if self.ordinals else set()
         settled.update(ordinal_range(workload)[: self._settled] if self.ordinals and transition.spared else ())
@@ -56,10 +58,14 @@ class ReplicaFit(Replicas):
         resolved = replace(self.resolved, workload=remaining)
         return ReplicaFit(beside, resolved, Transition(outgoing=transition.outgoing), frozenset(settled))
 
-    @lazy
+    @property
     def from_scratch(self) -> "ReplicaFit":
         """The fit of all the replicas, as if none of the workload's pods stayed."""
-        return ReplicaFit(self.scenario, self.resolved) if self._settled else self
+        return self._from_scratch if self._settled else self
+
+    @lazy
+    def _from_scratch(self) -> "ReplicaFit":
+        return ReplicaFit(self.scenario, self.resolved)
 
     @lazy
     def on_nodes(self) -> Bounds:

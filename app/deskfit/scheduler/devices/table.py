@@ -11,6 +11,7 @@ from deskfit.fleet.bits import Column, Mask
 from deskfit.fleet.pods import as_column
 from deskfit.model.device_claims import ResourceClaim
 from deskfit.model.device_slices import ResourceSlice, TaintRule, current
+from deskfit.model.lazy import memoized
 from deskfit.scheduler.devices.expressions import Field
 from deskfit.solver.problem import joint_codes
 
@@ -83,12 +84,10 @@ class DeviceTable:
         self.unmodelled |= self.counters.unpublished
         self._tainted: Mask = np.array([device.tainted for device in self.devices], np.bool_)
         self._pools = [one.pool for one in newest for _ in one.devices]
-        self.tainted = lru_cache(maxsize=2)(self._find_tainted)
         self._drivers = _codes((device.driver, device.shareable) for device in self.devices)
         self._fields = {Field("attributes", name) for name in set().union(*(d.attributes for d in self.devices))}
         self._fields |= {Field("capacity", name) for name in set().union(*(d.capacity for d in self.devices))}
         self._columns: dict[Field, Column] = {}
-        self._kinds = lru_cache(maxsize=16)(self._find_kinds)
 
     def __len__(self) -> int:
         return len(self.devices)
@@ -107,10 +106,12 @@ class DeviceTable:
         """Numbers the devices from 0, alike if they have one driver and agree in these fields. None is all fields."""
         return self._kinds(frozenset(self._fields if fields is None else self._fields.intersection(fields)))
 
-    def _find_kinds(self, fields: frozenset[Field]) -> Column:
+    @memoized(16)
+    def _kinds(self, fields: frozenset[Field]) -> Column:
         return joint_codes([self._drivers, *map(self.column, sorted(fields))], len(self))
 
-    def _find_tainted(self, rules: frozenset[TaintRule]) -> Mask:
+    @memoized(2)
+    def tainted(self, rules: frozenset[TaintRule]) -> Mask:
         """Returns the devices that their own taints, or these rules, keep claims off."""
         if not rules:
             return self._tainted

@@ -123,11 +123,23 @@ def _avoided(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
     """Finds the nodes that the pod's own anti-affinity closes."""
     if scenario.others_leave and not scenario.staying:
         return []
-    found = [
-        (term.key, scenario.split(selected_pods(scenario.fleet, term, scenario.budget.charge))[0])
-        for term in pod.anti_affinity
-    ]
+    # One match for each key that nodes have, since a match can hold every pod and a Pod can have hundreds of terms.
+    by_key: dict[str, list[PodTerm]] = {}
+    for term in pod.anti_affinity:
+        if term.key in scenario.fleet.nodes.having:
+            by_key.setdefault(term.key, []).append(term)
+    found = [(key, scenario.split(_selected_by_any(scenario, terms))[0]) for key, terms in by_key.items()]
     return [AntiAffinityMatch(key, scenario.around(pods, key), pods) for key, pods in found if len(pods)]
+
+
+def _selected_by_any(scenario: Scenario, terms: list[PodTerm]) -> Column:
+    fleet, charge = scenario.fleet, scenario.budget.charge
+    if len(terms) == 1:
+        return selected_pods(fleet, terms[0], charge)
+    selected = np.zeros(len(fleet.pods.node_of), np.bool_)
+    for term in terms:
+        selected[selected_pods(fleet, term, charge)] = True
+    return np.flatnonzero(selected)
 
 
 def _repelling(scenario: Scenario, pod: PodShape) -> list[AntiAffinityMatch]:
