@@ -16,7 +16,7 @@ install: $(INSTALLED) ## Put deskfit and the development tools into .venv
 # Some test ids print a set, and every process has to collect the same ids.
 test: lint ## Run the linter, the type checker, the import contracts and every test, JOBS files at a time
 	@$(BIN)/python -m compileall -q app  # or each process that a test starts may compile it again
-	PYTHONHASHSEED=1 $(BIN)/pytest --numprocesses $(or $(JOBS),3) --dist loadfile
+	PYTHONHASHSEED=1 $(BIN)/pytest --numprocesses $(or $(JOBS),3) --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED) ## Run the static checks alone
 	$(BIN)/ruff check

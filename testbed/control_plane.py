@@ -214,7 +214,7 @@ class ControlPlane(Rest):
             return False
 
     def _spawn(self, program: str, *arguments: str) -> Process:
-        env = {**os.environ, "GOGC": "300"}  # these programs live for minutes, so memory is cheaper than collecting it
+        env = {"GOGC": "300", **os.environ}  # these programs live for minutes, so memory is cheaper than collecting it
         process = Process([tool(program), *arguments], self.folder / f"{program}.log", env)
         self._cleanup.callback(process.kill)
         return process

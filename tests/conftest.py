@@ -1,5 +1,6 @@
 """What every test shares: a real control plane on request, repeatable property tests, and no way to a real cluster."""
 
+import gc
 import itertools
 import os
 
@@ -15,6 +16,8 @@ settings.load_profile("repeatable")
 
 os.environ["KUBECONFIG"] = os.devnull
 os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+# Several control planes share the cores. With one thread each, and rare collections, Go programs take less CPU time.
+os.environ.update(GOMAXPROCS="1", GOGC="400")
 
 _serial = itertools.count(1)
 
@@ -24,6 +27,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "plane" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+    slow_files = {item.path for item in items if "plane" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow_files)  # so that no worker is left with one at the end
+
+
+def pytest_collection_finish():
+    gc.freeze()  # later collections pass over the modules and the tests' parameters
 
 
 @pytest.fixture(scope="module")
